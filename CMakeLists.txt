@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(ringfold VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Bandwidth-optimal collective communication")
+
+option(RINGFOLD_BUILD_TOOLS "Build the ringfold command" ${PROJECT_IS_TOP_LEVEL})
+option(RINGFOLD_BUILD_TESTS "Build the tests and the manual's examples" OFF)
+option(RINGFOLD_BUILD_BENCHMARKS "Build bench/" OFF)
+option(RINGFOLD_WERROR "Treat warnings as errors" OFF)
+set(RINGFOLD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
+
+include(GNUInstallDirs)
+include(tools/cmake/Compile.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+add_subdirectory(src)
+add_subdirectory(transports)
+if(RINGFOLD_BUILD_TOOLS)
+  add_subdirectory(tools/ringfold)
+endif()
+if(RINGFOLD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(RINGFOLD_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,141 @@
+// Element types, reduction operations, and typed views of the caller's memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "ringfold/export.h"
+
+namespace ringfold {
+
+// The values of both enums equal those of the C ABI.
+enum class DataType : std::uint8_t {
+  int8,
+  uint8,
+  int16,
+  uint16,
+  int32,
+  uint32,
+  int64,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+};
+
+// docs/numerics.md states what each operation computes.
+enum class Op : std::uint8_t {
+  sum,
+  product,
+  min,
+  max,
+  average,  // Floating-point types only.
+  bit_and,  // Integer types only, as are all that follow.
+  bit_or,
+  bit_xor,
+  truncated_average,  // The wrapped sum divided by the number of ranks, rounded towards zero.
+};
+
+inline constexpr DataType kDataTypes[] = {DataType::int8,     DataType::uint8,   DataType::int16,
+                                          DataType::uint16,   DataType::int32,   DataType::uint32,
+                                          DataType::int64,    DataType::uint64,  DataType::float16,
+                                          DataType::bfloat16, DataType::float32, DataType::float64};
+
+inline constexpr Op kOps[] = {Op::sum,    Op::product, Op::min,
+                              Op::max,    Op::average, Op::bit_and,
+                              Op::bit_or, Op::bit_xor, Op::truncated_average};
+
+// The enumerator's own spelling, or "invalid".
+RINGFOLD_API std::string_view to_string(DataType type) noexcept;
+RINGFOLD_API std::string_view to_string(Op op) noexcept;
+
+// Bytes in one element; 0 for a value outside the enum.
+constexpr std::size_t size_of(DataType type) noexcept {
+  switch (type) {
+    case DataType::int8:
+    case DataType::uint8: return 1;
+    case DataType::int16:
+    case DataType::uint16:
+    case DataType::float16:
+    case DataType::bfloat16: return 2;
+    case DataType::int32:
+    case DataType::uint32:
+    case DataType::float32: return 4;
+    case DataType::int64:
+    case DataType::uint64:
+    case DataType::float64: return 8;
+  }
+  return 0;
+}
+
+constexpr bool is_floating(DataType type) noexcept {
+  return type >= DataType::float16 && type <= DataType::float64;
+}
+
+// Whether `op` is defined on `type`.
+constexpr bool supports(DataType type, Op op) noexcept {
+  if (size_of(type) == 0 || op > Op::truncated_average) return false;
+  return op <= Op::max || (op == Op::average) == is_floating(type);
+}
+
+// Storage for the two 16-bit floating-point formats. They have no arithmetic of their own.
+struct Float16 {
+  std::uint16_t bits;
+};
+struct BFloat16 {
+  std::uint16_t bits;
+};
+
+template <typename T>
+concept Element = (std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 8) ||
+                  std::is_same_v<T, float> || std::is_same_v<T, double> ||
+                  std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+template <Element T>
+constexpr DataType data_type_of() noexcept {
+  if (std::is_same_v<T, Float16>) return DataType::float16;
+  if (std::is_same_v<T, BFloat16>) return DataType::bfloat16;
+  if (std::is_same_v<T, float>) return DataType::float32;
+  if (std::is_same_v<T, double>) return DataType::float64;
+  constexpr bool kSigned = std::is_signed_v<T>;
+  if (sizeof(T) == 1) return kSigned ? DataType::int8 : DataType::uint8;
+  if (sizeof(T) == 2) return kSigned ? DataType::int16 : DataType::uint16;
+  if (sizeof(T) == 4) return kSigned ? DataType::int32 : DataType::uint32;
+  return kSigned ? DataType::int64 : DataType::uint64;
+}
+
+// `count` elements of `type` at `data`, at any alignment. It owns nothing. A span, or a vector or
+// array that outlives the statement, converts to one.
+template <typename Void>
+struct BasicBuffer {
+  Void* data = nullptr;
+  std::size_t count = 0;
+  DataType type = DataType::uint8;
+
+  constexpr BasicBuffer() noexcept = default;
+  constexpr BasicBuffer(Void* first, std::size_t elements, DataType element_type) noexcept
+      : data(first), count(elements), type(element_type) {}
+
+  template <typename Range,
+            typename T = std::remove_pointer_t<decltype(std::data(std::declval<Range&>()))>>
+  requires Element<std::remove_const_t<T>> && std::is_convertible_v<T*, Void*> &&
+      std::ranges::borrowed_range<Range>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): constrained to ranges
+  constexpr BasicBuffer(Range&& range) noexcept
+      : BasicBuffer(std::data(range), std::size(range), data_type_of<std::remove_const_t<T>>()) {}
+
+  template <typename Other>
+  requires std::is_convertible_v<Other*, Void*>
+  constexpr BasicBuffer(const BasicBuffer<Other>& other) noexcept
+      : BasicBuffer(other.data, other.count, other.type) {}
+};
+
+using Buffer = BasicBuffer<void>;
+using ConstBuffer = BasicBuffer<const void>;
+
+}  // namespace ringfold

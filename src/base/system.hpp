@@ -1,0 +1,24 @@
+// Small services of the operating system.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+#include <thread>
+
+namespace ringfold::detail {
+
+// From the kernel's cryptographic generator.
+void fill_random(std::span<std::byte> bytes);
+
+std::string host_name();
+
+// Equal for processes that share a running kernel and a network namespace, whatever their host
+// names say.
+std::string host_identity();
+
+// Starts a named thread that never receives the host program's signals.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+}  // namespace ringfold::detail

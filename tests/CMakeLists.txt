@@ -1,0 +1,34 @@
+find_package(Catch2 REQUIRED)
+include(Catch)
+
+if(Catch2_VERSION VERSION_LESS 3)
+  add_library(ringfold_catch STATIC support/catch_main.cpp)
+  target_link_libraries(ringfold_catch PUBLIC Catch2::Catch2)
+  target_compile_options(ringfold_catch PRIVATE -O0)
+else()
+  add_library(ringfold_catch INTERFACE)
+  target_link_libraries(ringfold_catch INTERFACE Catch2::Catch2WithMain)
+endif()
+
+ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp USES ringfold_base)
+
+# ringfold_add_test(name SOURCES ... [USES ...]): a Catch2 program, one CTest test per case.
+# The time limit is there to catch hangs, never to judge speed.
+function(ringfold_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")
+  add_executable(${name}_test ${test_SOURCES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                ${PROJECT_BINARY_DIR}/tests/bin)
+  target_compile_options(${name}_test PRIVATE -O1)
+  target_link_libraries(${name}_test PRIVATE ${test_USES} ringfold_test_support ringfold_catch)
+  catch_discover_tests(${name}_test TEST_PREFIX "${name}: "
+                       PROPERTIES TIMEOUT 900 SKIP_REGULAR_EXPRESSION "SKIPPED:")
+endfunction()
+
+add_subdirectory(base)
+add_subdirectory(reduce)
+add_subdirectory(bootstrap)
+add_subdirectory(transports)
+if(RINGFOLD_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()

@@ -1,0 +1,49 @@
+# Compiler settings shared by every target of the project.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  find_program(RINGFOLD_CCACHE ccache)
+  if(RINGFOLD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_C_COMPILER_LAUNCHER ${RINGFOLD_CCACHE})
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${RINGFOLD_CCACHE})
+  endif()
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_FLAGS_SANITIZE "-O1 -g1 -fno-omit-frame-pointer")
+set(CMAKE_CXX_FLAGS_SANITIZE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+
+# A fused multiply-add would make the bits of a result depend on the instruction set.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 sees an overlap in plain std::string concatenation.
+  add_compile_options(-Wno-restrict)
+endif()
+if(RINGFOLD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RINGFOLD_SANITIZE)
+  add_compile_options(-fsanitize=${RINGFOLD_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${RINGFOLD_SANITIZE})
+endif()
+
+# ringfold_add_part(name SOURCES ... [USES ...]): one internal layer, linked into libringfold.
+function(ringfold_add_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;USES")
+  add_library(${name} STATIC ${part_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
+                                            ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${part_USES})
+endfunction()
