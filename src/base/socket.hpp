@@ -14,6 +14,7 @@ namespace ringfold::detail {
 class SocketAddress {
  public:
   SocketAddress() = default;
+  // An IPv4 address in IPv6 form, as a dual-stack socket reports it, becomes plain IPv4.
   SocketAddress(const sockaddr* address, socklen_t length);
 
   // Every address of a host name or numeric address, which may be in brackets. Throws if none.
@@ -21,6 +22,10 @@ class SocketAddress {
 
   // The address that a socket is bound to.
   static SocketAddress of(const Descriptor& socket);
+  // The other end of a connection; of family AF_UNSPEC if the connection is gone.
+  static SocketAddress peer_of(const Descriptor& socket);
+
+  SocketAddress with_port(std::uint16_t port) const;
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   socklen_t length() const { return length_; }
@@ -38,10 +43,15 @@ class SocketAddress {
   socklen_t length_ = 0;
 };
 
-// Port 0 picks a free one. Throws, naming the address, if it cannot be bound.
+// Port 0 picks a free one, and "::" takes IPv4 too. Throws, naming the address, if it cannot be
+// bound.
 Descriptor listen_on(const SocketAddress& address);
 
-// The next waiting connection, or an empty descriptor. Nagle's algorithm is off.
+// As listen_on(), but returns an empty descriptor and sets `error` to the errno value.
+Descriptor try_listen_on(const SocketAddress& address, int& error);
+
+// The next waiting connection, or an empty descriptor. Nagle's algorithm is off. Throws if the
+// process is out of descriptors or memory.
 Descriptor accept_from(const Descriptor& listener);
 
 // Starts to connect, with Nagle's algorithm off. The socket polls writable once that has ended,
