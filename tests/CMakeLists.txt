@@ -10,7 +10,8 @@ else()
   target_link_libraries(ringfold_catch INTERFACE Catch2::Catch2WithMain)
 endif()
 
-ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp USES ringfold_base)
+ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp support/reference.cpp
+                  USES ringfold_base)
 
 # ringfold_add_test(name SOURCES ... [USES ...]): a Catch2 program, one CTest test per case.
 # The time limit is there to catch hangs, never to judge speed.
