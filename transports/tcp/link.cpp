@@ -1,0 +1,243 @@
+#include "transports/tcp/link.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <new>
+#include <utility>
+
+#include "base/errors.hpp"
+
+namespace ringfold::detail::tcp {
+namespace {
+
+constexpr std::uint32_t kReadEvents = EPOLLIN | EPOLLRDHUP;
+
+// Short enough to be stored without allocating.
+constexpr const char* kOutOfMemory = "was cut off";
+
+}  // namespace
+
+// This side's end of a channel.
+class TcpLink::End final : public transport::Channel {
+ public:
+  End(TcpLink& link, transport::ChannelId id) : link_(link), id_(id), state_(link.state_of(id)) {}
+
+  ~End() override {
+    cancel();
+    try {
+      link_.post({id_, Frame::kClosed});
+    } catch (const std::bad_alloc&) {
+      link_.end(kOutOfMemory);
+    }
+    state_.closed = true;
+    if (state_.peer_closed || !link_.socket_) link_.channels_.erase(id_);
+  }
+
+  bool writable(std::size_t bytes) override {
+    if (state_.credit >= charge(bytes)) return true;
+    link_.note_awaited();
+    return false;
+  }
+
+  std::byte* reserve(std::size_t bytes, const std::byte* resting) override {
+    if (resting != nullptr) return nullptr;
+    reserved_ = link_.hub_.buffers.take(bytes);
+    return reserved_.get();
+  }
+
+  void send(const transport::Envelope& envelope, const std::byte* data, std::size_t bytes,
+            bool lent) override {
+    // Credit does not ride on a message that must queue.
+    const std::uint32_t returned = link_.outbox_.empty() ? take_owed() : 0;
+    state_.credit -= charge(bytes);
+    Buffer reserved = std::move(reserved_);
+    Payload payload{data, lent};
+    if (data == reserved.get()) payload = {data, true, std::move(reserved)};
+    link_.post({id_, static_cast<std::uint32_t>(bytes), returned, envelope}, std::move(payload),
+               &state_.trail);
+  }
+
+  bool flushed() override { return link_.flushed(state_.trail); }
+
+  const transport::Message* poll() override {
+    if (!state_.arrivals.empty()) return &state_.arrivals.front().message;
+    link_.note_awaited();
+    return nullptr;
+  }
+
+  const std::byte* fetch(std::byte* landing) override {
+    const Arrival& arrival = state_.arrivals.front();
+    if (&arrival == link_.inbox_.arriving()) {
+      const bool was_paused = link_.inbox_.paused();
+      link_.inbox_.steer(landing);
+      if (was_paused && !link_.hub_.armed) link_.read();
+    }
+    if (arrival.message.data == nullptr) link_.note_awaited();
+    return arrival.message.data;
+  }
+
+  void release() override {
+    state_.owed += charge(state_.arrivals.front().message.bytes);
+    state_.arrivals.pop_front();
+    if (state_.owed > kCreditBatch && !state_.peer_closed) {
+      link_.post({id_, Frame::kCreditOnly, take_owed()});
+    }
+  }
+
+  void cancel() noexcept override {
+    state_.cancelled = true;
+    if (!state_.arrivals.empty() && &state_.arrivals.back() == link_.inbox_.arriving()) {
+      link_.inbox_.abandon();
+    }
+    state_.arrivals.clear();
+    try {
+      link_.outbox_.recall(state_.trail);
+    } catch (const std::bad_alloc&) {
+      link_.end(kOutOfMemory);
+    }
+  }
+
+ private:
+  std::uint32_t take_owed() {
+    state_.peer_credit += state_.owed;
+    return std::exchange(state_.owed, 0);
+  }
+
+  TcpLink& link_;
+  transport::ChannelId id_;
+  ChannelState& state_;
+  Buffer reserved_;
+};
+
+TcpLink::TcpLink(Descriptor socket, Hub& hub)
+    : socket_(std::move(socket)),
+      hub_(hub),
+      channels_(&hub.nodes),
+      outbox_(socket_.get(), hub.buffers, hub.nodes),
+      inbox_(socket_.get(), hub.buffers, *this) {
+  epoll_event event{kReadEvents, {this}};
+  if (::epoll_ctl(hub_.epoll.get(), EPOLL_CTL_ADD, socket_.get(), &event) != 0) {
+    fail_system("watching a TCP connection");
+  }
+}
+
+TcpLink::~TcpLink() { end({}); }
+
+std::unique_ptr<transport::Channel> TcpLink::open(transport::ChannelId id) {
+  return std::make_unique<End>(*this, id);
+}
+
+bool TcpLink::read_on() {
+  const bool was_paused = inbox_.paused();
+  if (was_paused) inbox_.steer(nullptr);
+  return read() || was_paused;
+}
+
+bool TcpLink::write() {
+  const bool moved = outbox_.write_queued();
+  watch_for_room();
+  return moved;
+}
+
+void TcpLink::forget_flushes() {
+  if (std::exchange(flush_goal_, 0) != 0) watch_for_room();
+}
+
+Arrival* TcpLink::on_frame(const Frame& frame) {
+  const auto refuse = [&](std::string_view fault) {
+    end(fmt::format("broke the TCP protocol: {}", fault));
+    return nullptr;
+  };
+  if (frame.payload_bytes() > transport::kMaxMessageBytes) return refuse("a message is too long");
+  ChannelState& state = state_of(frame.channel);
+  if (state.peer_closed) return refuse("it used a channel that it had closed");
+  if (frame.credit > kWindow - state.credit) return refuse("it returned credit that it never had");
+  state.credit += frame.credit;
+
+  if (frame.bytes == Frame::kClosed) {
+    state.peer_closed = true;
+    if (state.closed) channels_.erase(frame.channel);
+  }
+  if (!frame.is_message()) return nullptr;
+  if (charge(frame.bytes) > state.peer_credit) return refuse("it sent beyond its credit");
+  state.peer_credit -= charge(frame.bytes);
+  if (state.cancelled) return nullptr;
+  return &state.arrivals.emplace_back(Arrival{{frame.envelope, frame.bytes}});
+}
+
+void TcpLink::on_end(int error) {
+  // A process that ends with bytes unread resets its connections instead of closing them.
+  const bool closed = error == 0 || error == ECONNRESET || error == EPIPE;
+  end(closed ? "closed its connection" : "lost its connection: " + describe_errno(error));
+}
+
+TcpLink::ChannelState& TcpLink::state_of(transport::ChannelId id) {
+  return channels_.try_emplace(id, &hub_.nodes).first->second;
+}
+
+void TcpLink::post(const Frame& frame, Payload payload, Trail* trail) {
+  const bool behind_others = !outbox_.empty();
+  try {
+    outbox_.post(frame, std::move(payload), trail);
+  } catch (const std::bad_alloc&) {
+    // Half a frame may be out.
+    end(kOutOfMemory);
+    throw;
+  }
+  if (behind_others && !hub_.armed) outbox_.write_queued();
+  watch_for_room();
+}
+
+bool TcpLink::flushed(const Trail& trail) {
+  if (outbox_.is_shut()) return true;
+  // Queued credit counts, as the caller may not come back to this transport for a long time.
+  if (trail.queued > 0 || outbox_.holds_credit()) return false;
+  if (outbox_.transmitted(trail.end)) return true;
+  if (hub_.armed) {
+    flush_goal_ = flush_goal_ == 0 ? trail.end : std::min(flush_goal_, trail.end);
+    watch_for_room();
+  }
+  return false;
+}
+
+void TcpLink::note_awaited() {
+  if (hub_.awaited != nullptr && hub_.awaited != this) hub_.several_awaited = true;
+  hub_.awaited = this;
+}
+
+// Has epoll report the socket as writable when the queue can move or the flush goal is reached.
+void TcpLink::watch_for_room() {
+  if (!socket_) return;
+  // The socket polls writable once twice its unsent bytes are below the mark; 0 is no mark.
+  const bool for_flush = flush_goal_ != 0 && outbox_.empty();
+  const int mark = for_flush ? static_cast<int>(2 * (outbox_.written() - flush_goal_) + 1) : 0;
+  if (std::exchange(unsent_mark_, mark) != mark) {
+    // Without the option, a flush is waited for by waking early.
+    ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &mark, sizeof mark);
+  }
+  const bool wanted = for_flush || !outbox_.empty();
+  if (std::exchange(awaiting_room_, wanted) == wanted) return;
+  hub_.links_awaiting_room += wanted ? 1 : -1;
+  epoll_event event{wanted ? kReadEvents | EPOLLOUT : kReadEvents, {this}};
+  // Changing a registration allocates nothing and cannot fail.
+  ::epoll_ctl(hub_.epoll.get(), EPOLL_CTL_MOD, socket_.get(), &event);
+}
+
+void TcpLink::end(std::string how) noexcept {
+  if (!socket_) return;
+  gone_ = std::move(how);
+  inbox_.shut();
+  outbox_.shut();
+  if (std::exchange(awaiting_room_, false)) --hub_.links_awaiting_room;
+  // Closing would do neither of these while a forked child holds the socket too.
+  ::epoll_ctl(hub_.epoll.get(), EPOLL_CTL_DEL, socket_.get(), nullptr);
+  ::shutdown(socket_.get(), SHUT_RDWR);
+  socket_.reset();
+}
+
+}  // namespace ringfold::detail::tcp

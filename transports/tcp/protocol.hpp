@@ -1,0 +1,54 @@
+// What travels on a connection: one Hello each way, then frames. Little-endian hosts only.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "ringfold/transport.hpp"
+
+namespace ringfold::detail::tcp {
+
+// The higher rank dials and speaks first; the lower one answers only a Hello that it expects.
+struct Hello {
+  // The last character is the version of this file.
+  std::array<char, 8> magic{'r', 'f', 'l', 'd', 't', 'c', 'p', '1'};
+  std::array<std::byte, 16> job_id{};
+  std::int32_t from = 0;
+  std::int32_t to = 0;
+
+  bool operator==(const Hello&) const = default;
+};
+
+// Precedes each payload, or stands alone if `bytes` is one of the two marks.
+struct Frame {
+  static constexpr std::uint32_t kCreditOnly = 0xffffffff;
+  // The sender's last frame on this channel, after which the receiver may forget the channel.
+  static constexpr std::uint32_t kClosed = 0xfffffffe;
+
+  transport::ChannelId channel = 0;
+  std::uint32_t bytes = 0;
+  // Returned to the receiver of this frame, for its own messages on the channel.
+  std::uint32_t credit = 0;
+  transport::Envelope envelope{};
+
+  bool is_message() const { return bytes < kClosed; }
+  std::size_t payload_bytes() const { return is_message() ? bytes : 0; }
+};
+
+static_assert(sizeof(Hello) == 32 && sizeof(Frame) == 40);
+
+// A receiver keeps up to this much credit back, in the hope of a message that it can ride on.
+inline constexpr std::uint32_t kCreditBatch = transport::kMaxMessageBytes;
+
+// The promised credit is there even if a batch is never returned, so a receiver needs no timer.
+inline constexpr std::uint32_t kWindow =
+    transport::kMinCredit * transport::kMaxMessageBytes + kCreditBatch;
+
+// The credit that a message takes. The minimum bounds the length of queues.
+constexpr std::uint32_t charge(std::size_t bytes) {
+  return static_cast<std::uint32_t>(std::max<std::size_t>(bytes, 1024));
+}
+
+}  // namespace ringfold::detail::tcp
