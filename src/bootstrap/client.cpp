@@ -1,0 +1,234 @@
+#include "bootstrap/client.hpp"
+
+#include <cerrno>
+
+#include "base/wire.hpp"
+#include "bootstrap/connection.hpp"
+#include "bootstrap/interfaces.hpp"
+#include "bootstrap/member.hpp"
+#include "bootstrap/patience.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+// False if the deadline came first.
+bool await_event(pollfd event, Deadline deadline) {
+  do {
+    const int ready = poll(&event, 1, poll_timeout(deadline));
+    if (ready > 0) return true;
+    if (ready < 0 && errno != EINTR) fail_system("poll");
+  } while (Clock::now() < deadline);
+  return false;
+}
+
+// Nothing if the deadline or the end of the stream came first.
+std::optional<Frame> await_frame(Connection& connection, Deadline deadline,
+                                 std::size_t limit = kMaxControlBytes) {
+  for (;;) {
+    connection.flush();
+    if (auto frame = connection.receive(limit)) return frame;
+    if (connection.ended() || !await_event(connection.interest(), deadline)) return std::nullopt;
+  }
+}
+
+// An empty descriptor, with `error` set, if it fails.
+Descriptor connect_to(const SocketAddress& address, Deadline deadline, int& error) {
+  Descriptor socket = start_connect(address, error);
+  if (!socket) return {};
+  error = await_event({socket.get(), POLLOUT, 0}, deadline) ? connect_error(socket) : ETIMEDOUT;
+  // Calling a local port where nobody listens, a socket may be given that port and reach itself.
+  if (error == 0 &&
+      SocketAddress::of(socket).to_string() == SocketAddress::peer_of(socket).to_string()) {
+    error = ECONNREFUSED;
+  }
+  return error == 0 ? std::move(socket) : Descriptor();
+}
+
+enum class Greeting { none, foreign, other_version, ours };
+
+Greeting await_greeting(Connection& connection, Deadline deadline) {
+  try {
+    const std::optional<Frame> frame = await_frame(connection, deadline);
+    if (!frame) return Greeting::none;
+    if (frame->kind != Message::greeting) return Greeting::foreign;
+    return decode_greeting(frame->body) == kProtocolVersion ? Greeting::ours
+                                                            : Greeting::other_version;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::mismatch) throw;
+    return Greeting::foreign;
+  }
+}
+
+class Client final : public Member {
+ public:
+  Client(Venue venue, int rank, int size, const JoinOptions& options)
+      : Member(rank, size, options),
+        venue_(std::move(venue)),
+        hosting_rank_(at_master() ? 0 : Error::kNoRank) {}
+
+  ~Client() override {
+    // Unlike close(), this reaches the server even if a child process holds a copy of the socket.
+    if (admitted_) shutdown(connection_.socket().get(), SHUT_WR);
+    connection_ = {};
+    // The server of a unique id goes on for its job if this rank never became part of that.
+    if (venue_.hosted && (admitted_ || at_master())) close_hosted_server(*venue_.hosted);
+  }
+
+ private:
+  bool at_master() const { return venue_.kind == Venue::Kind::master; }
+
+  std::string meet() override {
+    Patience patience(options().timeout);
+    enter(patience);
+    const SocketAddress local = SocketAddress::of(connection_.socket());
+    const Welcome welcome = decode_welcome(await(Message::welcome, patience, kMaxControlBytes));
+    if (!at_master()) hosting_rank_ = welcome.hosting_rank;
+    if (local.is_loopback()) {
+      return welcome.outside_address.empty() ? local.host() : welcome.outside_address;
+    }
+    return welcome.one_host ? loopback_addresses().front().host() : local.host();
+  }
+
+  std::vector<std::string> gather(std::string_view record) override {
+    const Patience patience(options().timeout);
+    connection_.send(pack(Message::record, record));
+    const std::size_t limit = (kMaxRecordBytes + sizeof(std::uint32_t)) * size();
+    return decode_records(await(Message::records, patience, limit), size());
+  }
+
+  void announce(const Error& failure) override {
+    if (!admitted_) return;
+    connection_.send(pack(Message::failure, encode(failure)));
+    // The server answers once it has stopped listening, so that a retry cannot find it.
+    if (!last_word_heard_) await_frame(connection_, deadline_after(kAnswerTime));
+  }
+
+  void enter(Patience& patience) {
+    const Packet hello =
+        pack(Message::hello, encode(Hello{venue_.token, Claim::of_this_process(rank(), size())}));
+    for (;; patience.pause()) {
+      for (const SocketAddress& address : venue_.addresses) {
+        if (knock(address, hello, patience.deadline())) return;
+      }
+      if (patience.expired()) fail_to_reach(patience.seconds_waited());
+      if (patience.warning_due()) {
+        log()(LogLevel::warn, "start-up has waited {:.0f} s for {} at {}: {}",
+              patience.seconds_waited(), at_master() ? "rank 0" : "the rendezvous", place_,
+              obstacle_);
+      }
+    }
+  }
+
+  // Returns whether this rank was admitted. Throws if another try cannot help.
+  bool knock(const SocketAddress& address, const Packet& hello, Deadline deadline) {
+    place_ = address.to_string();
+    // An address that swallows packets must not keep the others from their turn.
+    int error = 0;
+    Descriptor socket = connect_to(address, deadline_after(kAnswerTime), error);
+    if (!socket) return note_connect_error(error);
+    connection_ = Connection(std::move(socket));
+
+    switch (await_greeting(connection_, deadline_after(kAnswerTime))) {
+      case Greeting::ours: break;
+      case Greeting::none:
+        obstacle_ = "something takes connections there but does not answer as ringfold";
+        return false;
+      case Greeting::other_version:
+        fail(ErrorCode::mismatch,
+             "the rendezvous at {} runs another version of ringfold; give all ranks the same",
+             place_);
+      case Greeting::foreign:
+        if (!at_master()) fail_closed();
+        fail(ErrorCode::invalid_setting,
+             "{} is in use by something that is not ringfold; choose another MASTER_PORT", place_);
+    }
+    // After a hello there is no second try while the connection lasts: it would claim the rank
+    // twice.
+    connection_.send(hello);
+    const std::optional<Frame> answer =
+        await_frame(connection_, std::max(deadline, deadline_after(kAnswerTime)));
+    if (answer && answer->kind == Message::failure) throw decode_error(answer->body);
+    obstacle_ = "it did not admit this rank";
+    admitted_ = answer && answer->kind == Message::admitted;
+    return admitted_;
+  }
+
+  bool note_connect_error(int error) {
+    if (error == EMFILE || error == ENFILE) {
+      fail(ErrorCode::system, "cannot open a socket: {}; raise `ulimit -n`", describe_errno(error));
+    }
+    if (error == ECONNREFUSED && !at_master()) fail_closed();
+    obstacle_ = describe_errno(error);
+    return false;
+  }
+
+  std::string await(Message expected, const Patience& patience, std::size_t limit) {
+    std::optional<Frame> frame = await_frame(connection_, patience.deadline(), limit);
+    if (!frame && !connection_.ended()) {
+      // Only the server knows who is missing.
+      const std::int64_t waited = options().timeout.count();
+      connection_.send(pack(Message::timed_out, WireWriter().value(waited).bytes()));
+      frame = await_frame(connection_, deadline_after(kAnswerTime), limit);
+    }
+    if (frame && frame->kind == expected) return std::move(frame->body);
+    last_word_heard_ = true;
+    if (frame && frame->kind == Message::failure) throw decode_error(frame->body);
+    if (frame) fail_host(ErrorCode::mismatch, "sent a message out of turn");
+    if (connection_.ended()) fail_host(ErrorCode::peer_failed, "died or left during start-up");
+    fail_host(ErrorCode::timeout, "stopped answering during start-up");
+  }
+
+  [[noreturn]] void fail_host(ErrorCode code, std::string_view deed) const {
+    if (hosting_rank_ == Error::kNoRank) {
+      fail(code,
+           "the process that created the unique id {}; it must run until all ranks have started",
+           deed);
+    }
+    blame(code, hosting_rank_, "{}; it hosts the rendezvous at {}", deed, place_);
+  }
+
+  [[noreturn]] void fail_closed() const {
+    fail(ErrorCode::peer_failed,
+         "the unique id's rendezvous at {} has closed: its job has started, failed or timed out, "
+         "or its creator has exited; create a new id",
+         place_);
+  }
+
+  [[noreturn]] void fail_to_reach(double seconds) const {
+    if (!at_master()) {
+      fail(ErrorCode::timeout,
+           "cannot reach the unique id's rendezvous at {} in {:.1f} s ({}); set RINGFOLD_IFNAME "
+           "where the id is created",
+           place_, seconds, obstacle_);
+    }
+    blame(ErrorCode::timeout, 0,
+          "{} in {:.1f} s: there is no rendezvous at {} ({}); check that rank 0 runs on the host "
+          "that MASTER_ADDR names, with the same MASTER_PORT",
+          rank() == 0 ? "could not reach itself" : "never arrived", seconds, place_, obstacle_);
+  }
+
+  Venue venue_;
+  int hosting_rank_;
+  Connection connection_;
+  std::string place_;     // The address tried last.
+  std::string obstacle_;  // Why that try failed.
+  bool admitted_ = false;
+  bool last_word_heard_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Exchange> join_at(Venue venue, int rank, int size, const JoinOptions& options) {
+  auto client = std::make_unique<Client>(std::move(venue), rank, size, options);
+  client->join();
+  return client;
+}
+
+bool rendezvous_answers(const SocketAddress& address) {
+  const Deadline deadline = deadline_after(kAnswerTime);
+  int error = 0;
+  Connection connection(connect_to(address, deadline, error));
+  return error == 0 && await_greeting(connection, deadline) >= Greeting::other_version;
+}
+
+}  // namespace ringfold::detail

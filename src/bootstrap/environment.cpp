@@ -1,0 +1,111 @@
+// Start-up from RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT.
+
+#include <charconv>
+#include <cstdlib>
+
+#include "base/errors.hpp"
+#include "bootstrap/exchange.hpp"
+#include "bootstrap/launcher.hpp"
+#include "bootstrap/master.hpp"
+#include "bootstrap/member.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+// A job of one rank.
+class Loner final : public Member {
+ public:
+  explicit Loner(const JoinOptions& options) : Member(0, 1, options) {}
+
+ private:
+  std::string meet() override { return "127.0.0.1"; }
+  std::vector<std::string> gather(std::string_view record) override {
+    return {std::string(record)};
+  }
+  void announce(const Error&) override {}
+};
+
+// Empty if it is not set.
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool is_set(const char* name) { return !variable(name).empty(); }
+
+int read_number(const char* name, int lowest, int highest) {
+  const std::string_view text = variable(name);
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number < lowest ||
+      number > highest) {
+    fail(ErrorCode::invalid_setting, "{} is \"{}\", but must be a whole number from {} to {}", name,
+         text, lowest, highest);
+  }
+  return number;
+}
+
+[[noreturn]] void fail_partly_set(const char* present, const char* absent) {
+  fail(ErrorCode::invalid_setting,
+       "{} is set but {} is not; set all of RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, or none "
+       "for a job of one rank",
+       present, absent);
+}
+
+int read_size(const std::optional<Launcher>& launcher) {
+  const auto launched = [&] { return read_number(launcher->size_variable, 1, kMaxRanks); };
+  if (!is_set("WORLD_SIZE")) {
+    if (launcher) return launched();
+    for (const char* name : {"RANK", "MASTER_ADDR", "MASTER_PORT"}) {
+      if (is_set(name)) fail_partly_set(name, "WORLD_SIZE");
+    }
+    return 1;
+  }
+  // Other differences are normal: one launched process may start several ranks.
+  const int size = read_number("WORLD_SIZE", 1, kMaxRanks);
+  if (size == 1 && launcher && launched() > 1) {
+    fail(ErrorCode::invalid_setting,
+         "WORLD_SIZE is 1 but {} is {}, so the processes that {} started would run as unrelated "
+         "jobs; unset RANK and WORLD_SIZE, or make them agree",
+         launcher->size_variable, launched(), launcher->name);
+  }
+  return size;
+}
+
+int read_rank(const std::optional<Launcher>& launcher, int size) {
+  if (is_set("RANK")) return read_number("RANK", 0, size - 1);
+  if (size == 1) return 0;
+  if (!launcher || read_number(launcher->size_variable, 1, kMaxRanks) != size) {
+    fail_partly_set("WORLD_SIZE", "RANK");
+  }
+  return read_number(launcher->rank_variable, 0, size - 1);
+}
+
+void require_master(const std::optional<Launcher>& launcher, int size) {
+  for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) {
+    if (is_set(name)) continue;
+    if (is_set("WORLD_SIZE")) fail_partly_set("WORLD_SIZE", name);
+    fail(ErrorCode::invalid_setting,
+         "{} started {} ranks, which need MASTER_ADDR and MASTER_PORT to find each other; set them "
+         "to rank 0's host and a free port there",
+         launcher->name, size);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Exchange> join_from_environment(const JoinOptions& options) {
+  const std::optional<Launcher> launcher = detect_launcher();
+  const int size = read_size(launcher);
+  const int rank = read_rank(launcher, size);
+  if (size == 1) {
+    auto loner = std::make_unique<Loner>(options);
+    loner->join();
+    return loner;
+  }
+  require_master(launcher, size);
+  const auto port = static_cast<std::uint16_t>(read_number("MASTER_PORT", 1, 65535));
+  return join_at_master(std::string(variable("MASTER_ADDR")), port, rank, size, options);
+}
+
+}  // namespace ringfold::detail

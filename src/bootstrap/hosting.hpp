@@ -1,0 +1,24 @@
+// Runs rendezvous servers on threads of this process. A forked child keeps nothing of them, and
+// they are closed when the process exits or the library is unloaded.
+#pragma once
+
+#include <memory>
+
+#include "bootstrap/protocol.hpp"
+
+namespace ringfold::detail {
+
+struct ServerSetup;
+struct HostedServer;
+
+// The server runs until its job is over, whether or not the result is kept.
+std::shared_ptr<HostedServer> host_server(ServerSetup setup);
+
+// The server that this process hosts for this token, or null.
+std::shared_ptr<HostedServer> find_hosted_server(const Token& token);
+
+// Returns once the server has delivered what it owes and its thread is gone. Any number of threads
+// may call it.
+void close_hosted_server(HostedServer& hosted) noexcept;
+
+}  // namespace ringfold::detail
