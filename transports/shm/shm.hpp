@@ -8,16 +8,13 @@
 
 namespace ringfold::detail {
 
-// Whether a receiver reads large blocks straight from the sender's memory, where the kernel lets
-// it. `automatic` does so while that measures faster than staging.
-enum class SingleCopy { automatic, on, off };
-
+// Small payloads travel inside a cache line and larger ones through a shared slot. Large payloads
+// that are lent are read straight from the sender's memory, unless the kernel refuses.
 // Throws if this machine cannot share memory by descriptor.
-std::unique_ptr<transport::Transport> make_shm_transport(const transport::Setup& setup,
-                                                         SingleCopy single_copy);
+std::unique_ptr<transport::Transport> make_shm_transport(const transport::Setup& setup);
 
 // Why this machine will not let one rank read another's memory; empty if nothing is known against
-// it. Each pair of ranks also tries it at start-up.
+// it. A pair of ranks that is refused later goes back to slots.
 std::string single_copy_obstacle();
 
 }  // namespace ringfold::detail

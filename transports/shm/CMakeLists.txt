@@ -1,0 +1,3 @@
+ringfold_add_part(ringfold_shm
+  SOURCES channel.cpp handshake.cpp link.cpp segment.cpp slot_pool.cpp transport.cpp
+  USES ringfold_base)

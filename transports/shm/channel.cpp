@@ -1,0 +1,235 @@
+#include "transports/shm/channel.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ringfold::detail::shm {
+namespace {
+
+constexpr std::size_t kCellBytes = sizeof(Cell::payload);
+
+// Below this, the system call costs more than the copy that it saves.
+constexpr std::size_t kSmallestLoan = std::size_t{32} << 10;
+
+// Larger messages get only the least credit, which bounds the memory that a channel can tie up.
+constexpr std::size_t kLargestDeeplyQueued = std::size_t{16} << 10;
+
+// A slot that several ranks read goes to the last of them.
+void let_go(SlotPool& pool, const Slot& slot, std::size_t bytes, bool shared) noexcept {
+  if (!shared || slot.header().readers.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    pool.recycle(slot, bytes);
+  }
+}
+
+}  // namespace
+
+Channel::Channel(Link& link, transport::ChannelId id)
+    : link_(link), pool_(link.endpoint().pool), id_(id) {}
+
+Channel::~Channel() {
+  cancel();
+  if (outbound_ != nullptr) link_.retire_outbound(*outbound_);
+  // Unread messages hold slots that the host can use again.
+  for (std::uint32_t unread = 0; unread < kRingCells && poll() != nullptr; ++unread) {
+    release_slot();
+    ++received_;
+  }
+  if (inbound_ != nullptr) inbound_->receiver_closed.store(1, std::memory_order_release);
+}
+
+bool Channel::writable(std::size_t bytes) {
+  const std::uint32_t limit = bytes > kLargestDeeplyQueued ? transport::kMinCredit : kRingCells;
+  return (outbound_ != nullptr && sent_ - known_released_ < limit) || renew_credit(limit);
+}
+
+[[gnu::noinline]] bool Channel::renew_credit(std::uint32_t limit) {
+  if (outbound_ == nullptr) outbound_ = &link_.make_outbound(id_);
+  known_released_ = outbound_->released.load(std::memory_order_acquire);
+  return sent_ - known_released_ < limit;
+}
+
+bool Channel::worth_lending(std::size_t bytes) const {
+  return bytes >= kSmallestLoan && link_.takes_loans();
+}
+
+std::byte* Channel::reserve(std::size_t bytes, const std::byte* resting) {
+  if (bytes <= kCellBytes) return next_outbound().payload.data();
+  if (resting != nullptr && worth_lending(bytes)) return nullptr;
+  drop_reservation();
+  reserved_ = pool_.take(bytes);
+  reserved_bytes_ = bytes;
+  link_.endpoint().reserver = this;
+  return reserved_.data;
+}
+
+void Channel::send(const transport::Envelope& envelope, const std::byte* data, std::size_t bytes,
+                   bool lent) {
+  Cell& cell = next_outbound();
+  if (bytes > kCellBytes) {
+    carry_out_of_cell(cell, data, bytes, lent);
+  } else {
+    if (data != cell.payload.data() && bytes != 0) std::memcpy(cell.payload.data(), data, bytes);
+    cell.bytes = bytes;
+    cell.carriage = Carriage::in_cell;
+  }
+  cell.envelope = envelope;
+  cell.sequence.store(++sent_, std::memory_order_release);
+  link_.wake_peer();
+}
+
+[[gnu::noinline]] void Channel::carry_out_of_cell(Cell& cell, const std::byte* data,
+                                                  std::size_t bytes, bool lent) {
+  Channel* reserver = data == reserved_.data ? this : link_.endpoint().reserver;
+  const bool in_slot = reserver != nullptr && data == reserver->reserved_.data &&
+                       size_class(bytes) == size_class(reserver->reserved_bytes_) &&
+                       link_.can_reach(reserver->reserved_);
+  Carriage carriage = Carriage::slot;
+  if (in_slot && reserver == this) {
+    if (std::exchange(reserved_is_shared_, false)) carriage = Carriage::shared_slot;
+    cell.slot = std::exchange(reserved_, {}).name;
+  } else if (in_slot) {
+    // The reserver's own message counts as one reader from the start, and is sent last.
+    std::atomic<std::uint32_t>& readers = reserver->reserved_.header().readers;
+    if (!std::exchange(reserver->reserved_is_shared_, true)) {
+      readers.store(2, std::memory_order_relaxed);
+    } else {
+      readers.fetch_add(1, std::memory_order_relaxed);
+    }
+    carriage = Carriage::shared_slot;
+    cell.slot = reserver->reserved_.name;
+  } else if (lent && worth_lending(bytes)) {
+    if (!lending_) link_.endpoint().lenders.push_back(this);
+    lending_ = true;
+    last_loan_ = sent_ + 1;
+    carriage = Carriage::loan;
+    cell.loan = reinterpret_cast<std::uintptr_t>(data);
+  } else {
+    cell.slot = stage(data, bytes).name;
+  }
+  cell.bytes = bytes;
+  cell.carriage = carriage;
+  drop_reservation();
+}
+
+Slot Channel::stage(const std::byte* data, std::size_t bytes) {
+  Slot slot = pool_.take(bytes);
+  if (!link_.can_reach(slot)) {
+    pool_.recycle(slot, bytes);
+    slot = pool_.take_own(bytes);
+  }
+  std::memcpy(slot.data, data, bytes);
+  return slot;
+}
+
+void Channel::drop_reservation() noexcept {
+  if (link_.endpoint().reserver == this) link_.endpoint().reserver = nullptr;
+  if (!reserved_) return;
+  let_go(pool_, std::exchange(reserved_, {}), reserved_bytes_,
+         std::exchange(reserved_is_shared_, false));
+}
+
+bool Channel::flushed() {
+  if (!lending_) [[likely]] {
+    return true;
+  }
+  restage_refused_loan();
+  known_released_ = outbound_->released.load(std::memory_order_acquire);
+  if (static_cast<std::int32_t>(known_released_ - last_loan_) < 0) return false;
+  end_loans();
+  return true;
+}
+
+void Channel::end_loans() noexcept {
+  lending_ = false;
+  std::erase(link_.endpoint().lenders, this);
+}
+
+bool Channel::restage_refused_loan() {
+  const std::uint64_t refusal = outbound_->refused.load(std::memory_order_acquire);
+  if (refusal == outbound_->restaged.load(std::memory_order_relaxed)) return false;
+  const Cell& cell = outbound_->cells[(refusal - 2) % kRingCells];
+  link_.stop_lending();
+  outbound_->restaged_slot = stage(reinterpret_cast<const std::byte*>(cell.loan), cell.bytes).name;
+  outbound_->restaged.store(refusal, std::memory_order_release);
+  link_.wake_peer();
+  return true;
+}
+
+const transport::Message* Channel::poll() {
+  if (inbound_ == nullptr) [[unlikely]] {
+    inbound_ = link_.find_inbound(id_, inbound_list_version_);
+    if (inbound_ == nullptr) return nullptr;
+  }
+  const Cell& cell = next_inbound();
+  if (cell.sequence.load(std::memory_order_acquire) != received_ + 1) return nullptr;
+  message_.envelope = cell.envelope;
+  message_.bytes = cell.bytes;
+  if (cell.carriage != Carriage::in_cell || message_.bytes > kCellBytes) {
+    return poll_out_of_cell(cell);
+  }
+  message_.data = cell.payload.data();
+  return &message_;
+}
+
+[[gnu::noinline]] const transport::Message* Channel::poll_out_of_cell(const Cell& cell) {
+  if (cell.carriage == Carriage::loan && message_.bytes <= transport::kMaxMessageBytes) {
+    return &message_;
+  }
+  held_ = pool_.find(cell.slot, message_.bytes);
+  if (!held_) {
+    link_.mark_broken();
+    return nullptr;
+  }
+  held_is_shared_ = cell.carriage == Carriage::shared_slot;
+  message_.data = held_.data;
+  return &message_;
+}
+
+const std::byte* Channel::fetch(std::byte* landing) {
+  if (message_.data != nullptr) return message_.data;
+  const std::uint64_t refusal = refusal_of(received_ + 1);
+  if (inbound_->refused.load(std::memory_order_relaxed) == refusal) {
+    if (inbound_->restaged.load(std::memory_order_acquire) != refusal) return nullptr;
+    held_ = pool_.find(inbound_->restaged_slot, message_.bytes);
+    if (!held_) link_.mark_broken();
+    return message_.data = held_.data;
+  }
+  if (inbound_->loans_revoked.load(std::memory_order_relaxed) != 0) return nullptr;
+
+  if (landing == nullptr) {
+    held_ = pool_.take(message_.bytes);
+    landing = held_.data;
+  }
+  const bool read = link_.read_loan(next_inbound().loan, landing, message_.bytes);
+  // The owner may have given up and reused its buffer meanwhile. A read-modify-write keeps this
+  // check behind the copy.
+  const bool revoked = inbound_->loans_revoked.fetch_or(0, std::memory_order_acq_rel) != 0;
+  if (read && !revoked) return message_.data = landing;
+  release_slot();
+  if (!revoked) {
+    inbound_->refused.store(refusal, std::memory_order_release);
+    link_.wake_peer();
+  }
+  return nullptr;
+}
+
+void Channel::release() {
+  release_slot();
+  message_.data = nullptr;
+  inbound_->released.store(++received_, std::memory_order_release);
+  link_.wake_peer();
+}
+
+void Channel::release_slot() noexcept {
+  if (!held_) return;
+  let_go(pool_, std::exchange(held_, {}), message_.bytes, std::exchange(held_is_shared_, false));
+}
+
+void Channel::cancel() noexcept {
+  drop_reservation();
+  if (!lending_) return;
+  outbound_->loans_revoked.exchange(1, std::memory_order_acq_rel);
+  end_loans();
+}
+
+}  // namespace ringfold::detail::shm

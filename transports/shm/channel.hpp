@@ -1,0 +1,66 @@
+#pragma once
+
+#include "ringfold/transport.hpp"
+#include "transports/shm/link.hpp"
+
+namespace ringfold::detail::shm {
+
+// A pair of single-producer rings, each made when its direction is first used.
+class Channel final : public transport::Channel {
+ public:
+  Channel(Link& link, transport::ChannelId id);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel() override;
+
+  bool writable(std::size_t bytes) override;
+  std::byte* reserve(std::size_t bytes, const std::byte* resting) override;
+  void send(const transport::Envelope& envelope, const std::byte* data, std::size_t bytes,
+            bool lent) override;
+  bool flushed() override;
+
+  const transport::Message* poll() override;
+  const std::byte* fetch(std::byte* landing) override;
+  void release() override;
+
+  void cancel() noexcept override;
+
+  // If the peer could not read a loan, copies it to a slot. Returns whether it did.
+  bool restage_refused_loan();
+
+ private:
+  Cell& next_outbound() const { return outbound_->cells[sent_ % kRingCells]; }
+  Cell& next_inbound() const { return inbound_->cells[received_ % kRingCells]; }
+  bool worth_lending(std::size_t bytes) const;
+  bool renew_credit(std::uint32_t limit);
+  void carry_out_of_cell(Cell& cell, const std::byte* data, std::size_t bytes, bool lent);
+  Slot stage(const std::byte* data, std::size_t bytes);
+  void drop_reservation() noexcept;
+  void end_loans() noexcept;
+  const transport::Message* poll_out_of_cell(const Cell& cell);
+  void release_slot() noexcept;
+
+  Link& link_;
+  SlotPool& pool_;
+  transport::ChannelId id_;
+
+  Ring* outbound_ = nullptr;
+  std::uint32_t sent_ = 0;
+  // The peer's count of released messages when last seen. Looking costs a cache miss.
+  std::uint32_t known_released_ = 0;
+  Slot reserved_;
+  std::size_t reserved_bytes_ = 0;
+  bool reserved_is_shared_ = false;
+  bool lending_ = false;
+  std::uint32_t last_loan_ = 0;
+
+  Ring* inbound_ = nullptr;
+  std::uint32_t inbound_list_version_ = 0;
+  std::uint32_t received_ = 0;
+  transport::Message message_;
+  // Holds the polled message's payload, if a slot does.
+  Slot held_;
+  bool held_is_shared_ = false;
+};
+
+}  // namespace ringfold::detail::shm

@@ -1,0 +1,114 @@
+// What lies in shared memory. Each rank makes one segment, which all ranks of its host map: a
+// header, then rings and slots, carved out as they are needed. Fresh memory is all zero.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "ringfold/transport.hpp"
+
+namespace ringfold::detail::shm {
+
+// Two cache lines, because processors fetch lines in pairs.
+inline constexpr std::size_t kApart = 128;
+
+// Address space only: a page costs memory once it is used.
+inline constexpr std::size_t kSegmentBytes = std::size_t{512} << 20;
+inline constexpr int kMaxRanks = 1 << 16;
+
+// A position in a segment. Zero means none.
+using Offset = std::uint32_t;
+
+// Slots come in powers of two.
+inline constexpr int kSmallestSlotLog = 7;
+constexpr int size_class(std::size_t bytes) {
+  return static_cast<int>(std::bit_width((bytes - 1) >> kSmallestSlotLog));
+}
+constexpr std::size_t class_bytes(int size_class) {
+  return std::size_t{1} << (kSmallestSlotLog + size_class);
+}
+inline constexpr int kSizeClasses = size_class(transport::kMaxMessageBytes) + 1;
+
+// Precedes a slot's payload.
+struct alignas(kApart) SlotHeader {
+  // Kept only while a slot is sent to several peers.
+  std::atomic<std::uint32_t> readers;
+  Offset next_returned;
+};
+
+struct SlotName {
+  std::int32_t owner;
+  Offset offset;
+};
+
+enum class Carriage : std::uint8_t { in_cell, slot, shared_slot, loan };
+
+// One message. A small one crosses between cores as a single cache line.
+struct alignas(64) Cell {
+  // The count of messages sent, this one included. Written last.
+  std::atomic<std::uint32_t> sequence;
+  std::uint32_t bytes : 24;
+  Carriage carriage : 8;
+  transport::Envelope envelope;
+  union {
+    std::array<std::byte, 32> payload;
+    SlotName slot;
+    // An address in the sender's process.
+    std::uint64_t loan;
+  };
+};
+static_assert(sizeof(Cell) == 64);
+
+inline constexpr std::uint32_t kRingCells = 16;
+
+// One direction of one channel, in the sender's segment.
+struct Ring {
+  // Written by the sender, rarely.
+  alignas(kApart) std::atomic<transport::ChannelId> id;
+  Offset next;
+  std::atomic<std::uint32_t> loans_revoked;
+  // Answers `refused`: the message with this sequence is now in `restaged_slot`.
+  std::atomic<std::uint64_t> restaged;
+  SlotName restaged_slot;
+
+  // Written by the receiver.
+  alignas(kApart) std::atomic<std::uint32_t> released;
+  std::atomic<std::uint32_t> receiver_closed;
+  // The kernel would not let it read this loan; see refusal_of().
+  std::atomic<std::uint64_t> refused;
+
+  alignas(kApart) std::array<Cell, kRingCells> cells;
+};
+
+// Never zero, even when the sequence wraps.
+constexpr std::uint64_t refusal_of(std::uint32_t sequence) { return std::uint64_t{sequence} + 1; }
+
+// The rings from a segment's owner to one peer.
+struct RingList {
+  std::atomic<Offset> first;
+  // Spares the receiver a search that would find nothing new.
+  std::atomic<std::uint32_t> version;
+};
+
+struct SegmentHeader {
+  // Set by the owner before it sleeps; cleared by whoever wakes it.
+  alignas(kApart) std::atomic<std::uint32_t> asleep;
+  // The owner failed to map some segment of this host, so it must be sent no third rank's slot.
+  std::atomic<std::uint32_t> lacks_segments;
+  // A random value, and where it lies in the owner's process. Reading it along with a loan proves
+  // that the process id has not passed to another process.
+  std::uint64_t proof;
+  std::uint64_t proof_address;
+
+  // For each size class, a stack of the owner's slots that other ranks have no use for.
+  alignas(kApart) std::array<std::atomic<Offset>, kSizeClasses> returned;
+
+  alignas(kApart) std::array<RingList, kMaxRanks> rings;
+};
+
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
+
+}  // namespace ringfold::detail::shm

@@ -1,0 +1,58 @@
+#include "transports/shm/slot_pool.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "base/errors.hpp"
+
+namespace ringfold::detail::shm {
+
+SlotPool::SlotPool(int rank, int size) : rank_(rank), memory_(Segment::create()), segments_(size) {
+  attach(rank, memory_);
+  for (int size_class = 0; size_class < kSizeClasses; ++size_class) {
+    spare_[size_class].reserve(kept(size_class));
+  }
+}
+
+Segment& SlotPool::attach(int owner, const Descriptor& memory) {
+  segments_[owner] = Segment::map(memory);
+  return *segments_[owner];
+}
+
+Offset SlotPool::carve(std::size_t bytes) {
+  if (carved_ + bytes > kSegmentBytes) {
+    fail(ErrorCode::out_of_memory, "messages that no rank has read fill {} MiB of shared memory",
+         kSegmentBytes >> 20);
+  }
+  // Commits the pages now, when a shortage is an error rather than SIGBUS.
+  while (fallocate(memory_.get(), 0, static_cast<off_t>(carved_), static_cast<off_t>(bytes)) != 0) {
+    if (errno == EOPNOTSUPP || errno == ENOSYS) break;
+    if (errno != EINTR) fail_system("growing shared memory");
+  }
+  return static_cast<Offset>(std::exchange(carved_, carved_ + bytes));
+}
+
+Slot SlotPool::take_own(std::size_t bytes) {
+  const int wanted = size_class(bytes);
+  Segment& segment = own_segment();
+  Offset& chain = reclaimed_[wanted];
+  if (chain == 0) chain = segment.header().returned[wanted].exchange(0, std::memory_order_acquire);
+  const Offset offset =
+      chain != 0 ? chain : carve(sizeof(SlotHeader) + class_bytes(wanted)) + sizeof(SlotHeader);
+  const Slot slot{segment.at<std::byte>(offset), {rank_, offset}};
+  chain = slot.header().next_returned;
+  return slot;
+}
+
+void SlotPool::hand_back(const Slot& slot, int size_class) noexcept {
+  // The owner only ever takes the whole stack, so there is no ABA problem.
+  std::atomic<Offset>& top = segments_[slot.name.owner]->header().returned[size_class];
+  Offset below = top.load(std::memory_order_relaxed);
+  do {
+    slot.header().next_returned = below;
+  } while (!top.compare_exchange_weak(below, slot.name.offset, std::memory_order_release,
+                                      std::memory_order_relaxed));
+}
+
+}  // namespace ringfold::detail::shm
