@@ -1,3 +1,18 @@
 add_subdirectory(base)
+add_subdirectory(plan)
 add_subdirectory(reduce)
 add_subdirectory(bootstrap)
+add_subdirectory(engine)
+
+add_library(ringfold SHARED api/communicator.cpp api/context.cpp api/info.cpp
+                            adapters/c/boundary.cpp adapters/c/communicator.cpp adapters/c/context.cpp)
+add_library(ringfold::ringfold ALIAS ringfold)
+target_include_directories(ringfold PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(ringfold INTERFACE cxx_std_20)
+target_link_libraries(ringfold PRIVATE ringfold_engine)
+# A rendezvous thread may outlive the call that started it, so the code must stay mapped.
+target_link_options(ringfold PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                                     LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+set_target_properties(ringfold PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -23,7 +23,7 @@ struct CallOptions {
   std::optional<std::chrono::milliseconds> timeout;
 };
 
-// What one rank did in one call. The strings stay valid as long as the communicator's context.
+// What one rank did in one call. The strings are static, and end in a null character.
 struct CallReport {
   std::string_view algorithm;
   // The transports that link the group, such as "shm" or "shm+tcp"; "none" for one rank.
@@ -98,7 +98,7 @@ class RINGFOLD_API Communicator {
   }
 
   // Ends this group's calls, present and future, on every rank, with ErrorCode::aborted.
-  // Returns at once; safe while other threads are inside calls.
+  // Does not wait for other ranks. Safe while other threads are inside calls.
   void abort(std::string_view reason = {});
 
   Statistics statistics() const;

@@ -1,0 +1,171 @@
+/* The C ABI. It mirrors the C++ API, whose headers state the contracts in full.
+ *
+ * Every function that can fail returns a status and leaves its message for ringfold_last_error().
+ * A handle that was destroyed is refused, not dereferenced; destroying one while another thread is
+ * using it is the caller's error. An option struct starts with its own size, so that programs built
+ * against any version work with every later one: start from its _INIT macro. A null pointer to one
+ * means the defaults. */
+#ifndef RINGFOLD_RINGFOLD_H
+#define RINGFOLD_RINGFOLD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "ringfold/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t ringfold_status;
+enum {
+  RINGFOLD_OK = 0,
+  RINGFOLD_ERROR_INVALID_ARGUMENT = 1,
+  RINGFOLD_ERROR_INVALID_SETTING = 2,
+  RINGFOLD_ERROR_UNSUPPORTED = 3,
+  RINGFOLD_ERROR_MISMATCH = 4,
+  RINGFOLD_ERROR_TIMEOUT = 5,
+  RINGFOLD_ERROR_PEER_FAILED = 6,
+  RINGFOLD_ERROR_ABORTED = 7,
+  RINGFOLD_ERROR_SYSTEM = 8,
+  RINGFOLD_ERROR_OUT_OF_MEMORY = 9,
+  RINGFOLD_ERROR_INTERNAL = 10
+};
+
+typedef int32_t ringfold_type;
+enum {
+  RINGFOLD_INT8 = 0,
+  RINGFOLD_UINT8 = 1,
+  RINGFOLD_INT16 = 2,
+  RINGFOLD_UINT16 = 3,
+  RINGFOLD_INT32 = 4,
+  RINGFOLD_UINT32 = 5,
+  RINGFOLD_INT64 = 6,
+  RINGFOLD_UINT64 = 7,
+  RINGFOLD_FLOAT16 = 8,
+  RINGFOLD_BFLOAT16 = 9,
+  RINGFOLD_FLOAT32 = 10,
+  RINGFOLD_FLOAT64 = 11
+};
+
+typedef int32_t ringfold_op;
+enum {
+  RINGFOLD_SUM = 0,
+  RINGFOLD_PRODUCT = 1,
+  RINGFOLD_MIN = 2,
+  RINGFOLD_MAX = 3,
+  RINGFOLD_AVERAGE = 4,
+  RINGFOLD_BIT_AND = 5,
+  RINGFOLD_BIT_OR = 6,
+  RINGFOLD_BIT_XOR = 7,
+  RINGFOLD_TRUNCATED_AVERAGE = 8
+};
+
+typedef struct ringfold_context_* ringfold_context;
+typedef struct ringfold_comm_* ringfold_comm;
+typedef struct ringfold_request_* ringfold_request;
+
+#define RINGFOLD_NO_TIMEOUT INT64_MAX
+
+enum { RINGFOLD_DEFAULT = 0, RINGFOLD_ON = 1, RINGFOLD_OFF = 2 };
+
+/* A field left null or zero takes its RINGFOLD_* environment variable, or else the default. */
+typedef struct ringfold_options {
+  size_t struct_size;
+  const char* transport;
+  const char* algorithm;
+  const char* interface_name;
+  const char* single_copy;
+  int64_t timeout_ms;
+  int64_t reproducible; /* RINGFOLD_DEFAULT, RINGFOLD_ON or RINGFOLD_OFF */
+} ringfold_options;
+#define RINGFOLD_OPTIONS_INIT \
+  { sizeof(ringfold_options), 0, 0, 0, 0, 0, 0 }
+
+/* A field left null or zero takes the context's setting. */
+typedef struct ringfold_call_options {
+  size_t struct_size;
+  const char* algorithm;
+  int64_t timeout_ms;
+} ringfold_call_options;
+#define RINGFOLD_CALL_OPTIONS_INIT \
+  { sizeof(ringfold_call_options), 0, 0 }
+
+typedef struct ringfold_statistics {
+  size_t struct_size;
+  uint64_t calls;
+  uint64_t sent_bytes;
+  uint64_t bound_bytes;
+} ringfold_statistics;
+#define RINGFOLD_STATISTICS_INIT \
+  { sizeof(ringfold_statistics), 0, 0, 0 }
+
+typedef struct ringfold_unique_id {
+  unsigned char bytes[128];
+} ringfold_unique_id;
+
+/* A key-value store that all ranks of one job can reach. Keys end in a null character. Both
+ * functions return 0, or any other value if the store has failed. */
+typedef struct ringfold_store {
+  size_t struct_size;
+  void* user;
+  int (*set)(void* user, const char* key, const void* value, size_t size);
+  /* Without waiting: sets *size to the value's size, or to -1 if the key is not set, and copies the
+   * value if it fits in `capacity`. If it did not fit, the call is repeated with enough room. */
+  int (*get)(void* user, const char* key, void* value, size_t capacity, int64_t* size);
+} ringfold_store;
+#define RINGFOLD_STORE_INIT \
+  { sizeof(ringfold_store), 0, 0, 0 }
+
+/* These strings are static. */
+RINGFOLD_API const char* ringfold_version(void);
+RINGFOLD_API const char* ringfold_status_name(ringfold_status status);
+
+/* The message of this thread's last failed call, valid until its next; "" if there was none. */
+RINGFOLD_API const char* ringfold_last_error(void);
+/* The world rank that it blames, or -1. */
+RINGFOLD_API int ringfold_last_error_rank(void);
+
+RINGFOLD_API ringfold_status ringfold_unique_id_create(const ringfold_options* options,
+                                                       ringfold_unique_id* id);
+
+RINGFOLD_API ringfold_status ringfold_context_from_environment(const ringfold_options* options,
+                                                               ringfold_context* context);
+RINGFOLD_API ringfold_status ringfold_context_from_unique_id(const ringfold_unique_id* id, int rank,
+                                                             int size,
+                                                             const ringfold_options* options,
+                                                             ringfold_context* context);
+RINGFOLD_API ringfold_status ringfold_context_from_store(const ringfold_store* store, int rank,
+                                                         int size, const ringfold_options* options,
+                                                         ringfold_context* context);
+/* Each call gives a handle of its own, to be destroyed. It may outlive the context's handle. */
+RINGFOLD_API ringfold_status ringfold_context_world(ringfold_context context, ringfold_comm* comm);
+/* All destroy functions accept null. */
+RINGFOLD_API ringfold_status ringfold_context_destroy(ringfold_context context);
+
+RINGFOLD_API ringfold_status ringfold_comm_rank(ringfold_comm comm, int* rank);
+RINGFOLD_API ringfold_status ringfold_comm_size(ringfold_comm comm, int* size);
+RINGFOLD_API ringfold_status ringfold_comm_statistics(ringfold_comm comm,
+                                                      ringfold_statistics* statistics);
+/* `reason` may be null. */
+RINGFOLD_API ringfold_status ringfold_comm_abort(ringfold_comm comm, const char* reason);
+RINGFOLD_API ringfold_status ringfold_comm_destroy(ringfold_comm comm);
+
+/* A collective blocks if `request` is null. Otherwise it starts, and stores a request there. */
+RINGFOLD_API ringfold_status ringfold_all_reduce(ringfold_comm comm, const void* input,
+                                                 void* output, size_t count, ringfold_type type,
+                                                 ringfold_op op,
+                                                 const ringfold_call_options* options,
+                                                 ringfold_request* request);
+
+/* Both return the call's status once it has finished, however often they are called. */
+RINGFOLD_API ringfold_status ringfold_request_test(ringfold_request request, int* finished);
+RINGFOLD_API ringfold_status ringfold_request_wait(ringfold_request request);
+/* Waits for an unfinished call. */
+RINGFOLD_API ringfold_status ringfold_request_destroy(ringfold_request request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

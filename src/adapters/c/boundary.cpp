@@ -1,0 +1,43 @@
+#include "adapters/c/boundary.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+static_assert(static_cast<int>(ErrorCode::internal) == RINGFOLD_ERROR_INTERNAL);
+static_assert(kNoTimeout.count() == RINGFOLD_NO_TIMEOUT);
+
+thread_local std::optional<Error> last_error;
+
+}  // namespace
+
+ringfold_status report_current_error() noexcept {
+  try {
+    last_error = current_error();
+    return static_cast<ringfold_status>(last_error->code());
+  } catch (...) {
+    last_error.reset();
+    return RINGFOLD_ERROR_OUT_OF_MEMORY;
+  }
+}
+
+void check_struct_size(std::size_t size, std::size_t first_size, std::string_view name) {
+  constexpr std::size_t kLargest = 4096;
+  if (size < first_size || size > kLargest) {
+    fail(ErrorCode::invalid_argument, "{} has a struct_size of {}; start from its _INIT macro",
+         name, size);
+  }
+}
+
+}  // namespace ringfold::detail
+
+using ringfold::detail::last_error;
+
+const char* ringfold_version(void) { return ringfold::version().data(); }
+
+const char* ringfold_status_name(ringfold_status status) {
+  return status == RINGFOLD_OK ? "ok" : to_string(static_cast<ringfold::ErrorCode>(status)).data();
+}
+
+const char* ringfold_last_error(void) { return last_error ? last_error->what() : ""; }
+
+int ringfold_last_error_rank(void) { return last_error ? last_error->culprit() : -1; }

@@ -1,0 +1,84 @@
+// The double binary tree. Each half of the buffer is reduced up one tree and broadcast down it. A
+// rank with children in one tree is a leaf of the other, so no rank sends more than twice the
+// buffer.
+
+#include <bit>
+
+#include "algorithms/algorithm.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+// Positions 1 to N are numbered in order, so the odd ones are leaves. The root of a range is its
+// position with the most trailing zeros.
+unsigned root_of(unsigned first, unsigned last) {
+  return last & ~(std::bit_floor((first - 1) ^ last) - 1);
+}
+
+struct Family {
+  // Empty for the root.
+  std::vector<Operand> parent;
+  std::vector<Operand> children;
+};
+
+// Shifting the ranks by one place swaps leaves and inner nodes.
+Family family_of(const RankView& me, int shift) {
+  const auto at = [&](unsigned position) {
+    return peer((static_cast<int>(position) - 1 - shift + me.size()) % me.size());
+  };
+  const unsigned mine = me.ahead(shift) + 1;
+  unsigned first = 1;
+  unsigned last = me.size();
+  Family family;
+  for (unsigned node = root_of(first, last); node != mine; node = root_of(first, last)) {
+    family.parent = {at(node)};
+    if (mine < node) {
+      last = node - 1;
+    } else {
+      first = node + 1;
+    }
+  }
+  if (first < mine) family.children.push_back(at(root_of(first, mine - 1)));
+  if (mine < last) family.children.push_back(at(root_of(mine + 1, last)));
+  return family;
+}
+
+void all_reduce(PlanBuilder& plan, const RankView& me) {
+  plan.cut_into(2);
+  for (int half = 0; half < 2; ++half) {
+    const Family family = family_of(me, half);
+    std::vector<Operand> up = family.children;
+    up.push_back(input(half));
+    std::vector<Operand> down = family.children;
+    down.push_back(output(half));
+
+    plan.start_lane(half);
+    if (family.parent.empty()) {
+      plan.step(up, down);
+    } else {
+      plan.step(up, family.parent);
+      // A lane of its own, so that later slices climb while earlier ones descend.
+      plan.start_lane(half);
+      plan.step(family.parent, down);
+    }
+  }
+}
+
+Work work(int ranks, double bytes) {
+  const auto height = static_cast<double>(std::bit_width(static_cast<unsigned>(ranks)) - 1);
+  const double messages = ranks == 2 ? 2 : 4;
+  return {.depth = 2 * height,
+          .messages = messages,
+          .sent_bytes = messages * bytes / 2,
+          .reduced_bytes = 1.5 * bytes};
+}
+
+}  // namespace
+
+extern const Algorithm kTree{
+    .name = "tree",
+    .summary = "up and down two binary trees: logarithmic depth, up to twice the buffer sent",
+    .build = all_reduce,
+    .work = work};
+
+}  // namespace ringfold::detail

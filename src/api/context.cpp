@@ -1,0 +1,66 @@
+#include "ringfold/context.hpp"
+
+#include <numeric>
+
+#include "base/errors.hpp"
+#include "bootstrap/exchange.hpp"
+#include "engine/group.hpp"
+
+namespace ringfold {
+namespace detail {
+namespace {
+
+constexpr GroupId kWorldId = 1;
+
+JoinOptions join_options(const Settings& settings) {
+  return {settings.timeout, settings.interface_name, settings.log_level};
+}
+
+template <typename Join>
+std::shared_ptr<Group> start(const Options& options, Join join) {
+  try {
+    Settings settings = read_settings(options);
+    warn_of_unknown_settings(settings);
+    // Finds settings that contradict each other before anyone waits for this rank.
+    [[maybe_unused]] const Selector trial({}, settings);
+
+    const std::unique_ptr<Exchange> exchange = join(join_options(settings));
+    std::vector<int> members(exchange->size());
+    std::iota(members.begin(), members.end(), 0);
+    return std::make_shared<Group>(std::make_shared<Runtime>(*exchange, std::move(settings)),
+                                   kWorldId, "world", std::move(members), exchange->rank());
+  } catch (...) {
+    throw current_error();
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+UniqueId UniqueId::create(const Options& options) {
+  try {
+    return detail::open_rendezvous(detail::join_options(detail::read_settings(options)));
+  } catch (...) {
+    throw detail::current_error();
+  }
+}
+
+Context::Context(std::shared_ptr<detail::Group> world) noexcept : world_(std::move(world)) {}
+
+Context Context::from_environment(const Options& options) {
+  return Context(detail::start(options, detail::join_from_environment));
+}
+
+Context Context::from_unique_id(const UniqueId& id, int rank, int size, const Options& options) {
+  return Context(detail::start(options, [&](const detail::JoinOptions& join) {
+    return detail::join_by_unique_id(id, rank, size, join);
+  }));
+}
+
+Context Context::from_store(Store& store, int rank, int size, const Options& options) {
+  return Context(detail::start(options, [&](const detail::JoinOptions& join) {
+    return detail::join_by_store(store, rank, size, join);
+  }));
+}
+
+}  // namespace ringfold

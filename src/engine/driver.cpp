@@ -1,0 +1,205 @@
+#include "engine/driver.hpp"
+
+#include "base/errors.hpp"
+#include "base/system.hpp"
+#include "engine/group.hpp"
+#include "engine/health.hpp"
+#include "reduce/float_mode.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+// A call that keeps moving must not hide the deadline of one that does not.
+constexpr unsigned kBusyRoundsBetweenInspections = 1024;
+
+}  // namespace
+
+Driver::Driver(const Mesh& mesh, Health& health) : health_(health), waiter_(mesh) {}
+
+Driver::~Driver() {
+  if (!progress_thread_.joinable()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  progress_thread_.join();
+}
+
+template <typename Done>
+inline void Driver::drive_until(Done done, bool background) {
+  const DefaultFloatMode float_mode;
+  waiter_.reset();
+  for (unsigned busy_rounds = 0;;) {
+    if (attention_.load(std::memory_order_relaxed)) [[unlikely]] {
+      admit_queued();
+    }
+    const bool moved = advance_all();
+    if (done()) return;
+    try {
+      if (moved) {
+        waiter_.reset();
+        if (++busy_rounds % kBusyRoundsBetweenInspections == 0) inspect_all();
+      } else if (!waiter_.pause(background)) {
+        waiter_.sleep([this] {
+          if (!advance_all() && !attention_.load()) return inspect_all();
+          waiter_.reset();
+          return Deadline{};
+        });
+      }
+    } catch (...) {
+      // A transport has failed as a whole.
+      for (Group* group = active_; group != nullptr; group = group->next_active) {
+        group->fail_with_current_error();
+      }
+    }
+  }
+}
+
+void Driver::run(Operation& operation) noexcept {
+  if (!try_take_baton()) [[unlikely]] {
+    {
+      const std::lock_guard lock(mutex_);
+      enqueue(operation);
+    }
+    await(operation);
+    return;
+  }
+  if (attention_.load(std::memory_order_relaxed)) [[unlikely]] {
+    admit_queued();
+  }
+  admit(operation);
+  drive_until([&] { return operation.done.load(std::memory_order_relaxed); }, false);
+  return_baton();
+}
+
+void Driver::exclusively(const std::function<void()>& chore) noexcept {
+  Operation operation(chore);
+  run(operation);
+}
+
+void Driver::submit(Operation& operation) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!progress_thread_.joinable()) {
+      progress_thread_ = start_thread("ringfold", [this] { run_in_background(); });
+    }
+    enqueue(operation);
+  }
+  changed_.notify_all();
+}
+
+void Driver::enqueue(Operation& operation) {
+  operation.queued = true;
+  queue_.push(operation);
+  ++outstanding_;
+  attention_.store(true);
+  waiter_.wake();
+}
+
+void Driver::await(Operation& operation) noexcept {
+  const auto done = [&] { return operation.done.load(std::memory_order_acquire); };
+  if (done()) return;
+  std::unique_lock lock(mutex_);
+  // The progress thread steps aside: this thread has nothing better to do, and is spared a wake-up.
+  ++waiting_callers_;
+  while (!done()) {
+    if (try_take_baton()) {
+      lock.unlock();
+      drive_until(done, false);
+      return_baton();
+      lock.lock();
+    } else {
+      attention_.store(true);
+      waiter_.wake();
+      changed_.wait(lock);
+    }
+  }
+  if (--waiting_callers_ == 0 && outstanding_ != 0) changed_.notify_all();
+}
+
+void Driver::run_in_background() {
+  const auto needed = [this] { return outstanding_ != 0 && waiting_callers_ == 0; };
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    if (needed() && try_take_baton()) {
+      lock.unlock();
+      drive_until([&] { return !needed(); }, true);
+      return_baton();
+      lock.lock();
+    } else {
+      changed_.wait(lock);
+    }
+  }
+}
+
+inline void Driver::return_baton() {
+  // Whoever failed to take the baton had raised the count first, so one of us sees the other.
+  baton_.store(false);
+  if (outstanding_.load() != 0) [[unlikely]] {
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
+  }
+}
+
+void Driver::admit_queued() {
+  OperationQueue taken;
+  {
+    const std::lock_guard lock(mutex_);
+    attention_.store(false, std::memory_order_relaxed);
+    std::swap(taken, queue_);
+  }
+  while (!taken.empty()) admit(taken.pop());
+}
+
+inline void Driver::admit(Operation& operation) {
+  if (operation.chore != nullptr) [[unlikely]] {
+    (*operation.chore)();
+    finish(operation);
+    return;
+  }
+  Group& group = *operation.group;
+  if (group.calls.empty()) group.next_active = std::exchange(active_, &group);
+  group.calls.push(operation);
+}
+
+inline bool Driver::advance_all() {
+  bool moved = false;
+  for (Group** place = &active_; *place != nullptr;) {
+    Group& group = **place;
+    const Progress progress = group.advance();
+    moved |= progress != Progress::blocked;
+    if (progress != Progress::finished) {
+      place = &group.next_active;
+      continue;
+    }
+    Operation& operation = group.calls.pop();
+    if (group.calls.empty()) *place = group.next_active;
+    finish(operation);
+  }
+  return moved;
+}
+
+inline void Driver::finish(Operation& operation) {
+  if (!operation.queued) [[likely]] {
+    operation.done.store(true, std::memory_order_relaxed);
+    return;
+  }
+  const std::lock_guard lock(mutex_);
+  --outstanding_;
+  // Its owner may free it from here on.
+  operation.done.store(true, std::memory_order_release);
+  if (waiting_callers_ != 0) changed_.notify_all();
+}
+
+Deadline Driver::inspect_all() {
+  health_.listen();
+  const Deadline now = Clock::now();
+  Deadline next = Deadline::max();
+  for (Group* group = active_; group != nullptr; group = group->next_active) {
+    next = std::min(next, group->inspect(now));
+  }
+  return next;
+}
+
+}  // namespace ringfold::detail

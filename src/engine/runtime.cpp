@@ -1,0 +1,14 @@
+#include "engine/runtime.hpp"
+
+#include "bootstrap/exchange.hpp"
+
+namespace ringfold::detail {
+
+Runtime::Runtime(Exchange& exchange, Settings chosen)
+    : settings(std::move(chosen)),
+      log(settings.log_level, exchange.rank()),
+      mesh(connect_mesh(exchange, settings)),
+      health(mesh),
+      driver(mesh, health) {}
+
+}  // namespace ringfold::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/log.hpp"
+#include "engine/driver.hpp"
+#include "engine/health.hpp"
+#include "engine/mesh.hpp"
+#include "engine/settings.hpp"
+
+namespace ringfold::detail {
+
+// What stands behind a Context, shared by its groups.
+struct Runtime {
+  Runtime(Exchange& exchange, Settings chosen);
+
+  const Settings settings;
+  const Log log;
+  const Mesh mesh;
+  Health health;
+  Driver driver;
+};
+
+}  // namespace ringfold::detail

@@ -1,0 +1,73 @@
+#include "engine/waiter.hpp"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include "base/errors.hpp"
+#include "engine/mesh.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+// Both make some 10 microseconds: a round that asks a socket takes far longer than one that does
+// not.
+constexpr unsigned kMappedSpins = 300;
+constexpr unsigned kPumpedSpins = 16;
+
+// Long enough to ride out the usual skew between ranks without paying for a wake-up.
+constexpr std::chrono::microseconds kYieldTime{1000};
+
+// Bounds the harm of a wake-up that was missed.
+constexpr std::chrono::milliseconds kLongestSleep{100};
+
+}  // namespace
+
+Waiter::Waiter(const Mesh& mesh) : mesh_(mesh), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!alarm_) fail_system("eventfd");
+  for (const Member& member : mesh.members)
+    pumped_ |= member.kind != nullptr && !member.kind->mapped;
+  // With more ranks than processors, a spinning rank keeps the one that it waits for from running.
+  if (mesh.members[mesh.rank].crowding <= 1) spins_ = pumped_ ? kPumpedSpins : kMappedSpins;
+  descriptors_.push_back({alarm_.get(), POLLIN, 0});
+  for (const auto& transport : mesh.transports) {
+    descriptors_.push_back({transport->descriptor(), POLLIN, 0});
+  }
+}
+
+bool Waiter::pump() {
+  bool moved = false;
+  for (const auto& transport : mesh_.transports) moved |= transport->progress();
+  if (moved) reset();
+  return moved;
+}
+
+bool Waiter::yield(bool background) {
+  if (!pumped_ && pump()) return true;
+  const Deadline now = Clock::now();
+  if (idle_rounds_ == spins_ + 1) yield_until_ = background ? now : now + kYieldTime;
+  idle_rounds_ = spins_ + 1;
+  if (now >= yield_until_) return false;
+  sched_yield();
+  return true;
+}
+
+void Waiter::sleep(const std::function<Deadline()>& last_look) {
+  asleep_.store(true);
+  bool may_sleep = true;
+  for (const auto& transport : mesh_.transports) may_sleep &= transport->arm();
+  const Deadline until = std::min(last_look(), Clock::now() + kLongestSleep);
+  const int timeout = may_sleep ? poll_timeout(until) : 0;
+  // A signal only ends the sleep early.
+  if (timeout > 0) ::poll(descriptors_.data(), descriptors_.size(), timeout);
+  asleep_.store(false, std::memory_order_relaxed);
+  if (eventfd_t alarms = 0; std::exchange(descriptors_[0].revents, 0) != 0) {
+    eventfd_read(alarm_.get(), &alarms);
+  }
+  for (const auto& transport : mesh_.transports) transport->disarm();
+}
+
+void Waiter::wake() {
+  if (asleep_.load()) eventfd_write(alarm_.get(), 1);
+}
+
+}  // namespace ringfold::detail
