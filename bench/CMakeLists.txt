@@ -2,3 +2,15 @@ find_package(benchmark REQUIRED)
 
 add_executable(link_bench link_bench.cpp)
 target_link_libraries(link_bench PRIVATE ringfold_tcp benchmark::benchmark)
+
+add_executable(call_bench call_bench.cpp)
+target_link_libraries(call_bench PRIVATE ringfold::ringfold benchmark::benchmark Threads::Threads)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  add_executable(beside_mpi beside_mpi.cpp)
+  # The rewriting of the buffer has to be vectorised, or it would swamp a small call.
+  target_compile_options(beside_mpi PRIVATE -O3)
+  target_link_libraries(beside_mpi PRIVATE ringfold::ringfold MPI::MPI_CXX fmt::fmt)
+endif()
