@@ -143,9 +143,10 @@ Descriptor accept_from(const Descriptor& listener) {
       set_option(connection, IPPROTO_TCP, TCP_NODELAY, 1);
       return connection;
     }
-    if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-      fail_system("accepting a connection");
+    if (errno == EMFILE) {
+      fail(ErrorCode::system, "cannot accept a connection: too many open files; raise `ulimit -n`");
     }
+    if (errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) fail_system("accept");
     if (errno != EINTR && errno != ECONNABORTED) return {};
   }
 }

@@ -122,10 +122,13 @@ class Client final : public Member {
   // Returns whether this rank was admitted. Throws if another try cannot help.
   bool knock(const SocketAddress& address, const Packet& hello, Deadline deadline) {
     place_ = address.to_string();
-    // An address that swallows packets must not keep the others from their turn.
     int error = 0;
+    // An address that swallows packets must not keep the others from their turn.
     Descriptor socket = connect_to(address, deadline_after(kAnswerTime), error);
-    if (!socket) return note_connect_error(error);
+    if (!socket) {
+      note_connect_error(error);
+      return false;
+    }
     connection_ = Connection(std::move(socket));
 
     switch (await_greeting(connection_, deadline_after(kAnswerTime))) {
@@ -142,8 +145,7 @@ class Client final : public Member {
         fail(ErrorCode::invalid_setting,
              "{} is in use by something that is not ringfold; choose another MASTER_PORT", place_);
     }
-    // After a hello there is no second try while the connection lasts: it would claim the rank
-    // twice.
+    // This waits to the end, since a second hello would claim the rank twice.
     connection_.send(hello);
     const std::optional<Frame> answer =
         await_frame(connection_, std::max(deadline, deadline_after(kAnswerTime)));
@@ -153,13 +155,12 @@ class Client final : public Member {
     return admitted_;
   }
 
-  bool note_connect_error(int error) {
+  void note_connect_error(int error) {
     if (error == EMFILE || error == ENFILE) {
       fail(ErrorCode::system, "cannot open a socket: {}; raise `ulimit -n`", describe_errno(error));
     }
     if (error == ECONNREFUSED && !at_master()) fail_closed();
     obstacle_ = describe_errno(error);
-    return false;
   }
 
   std::string await(Message expected, const Patience& patience, std::size_t limit) {
@@ -201,10 +202,15 @@ class Client final : public Member {
            "where the id is created",
            place_, seconds, obstacle_);
     }
+    if (rank() == 0) {
+      blame(ErrorCode::timeout, 0,
+            "cannot reach its own rendezvous at {} ({}); MASTER_ADDR must name rank 0's host",
+            place_, obstacle_);
+    }
     blame(ErrorCode::timeout, 0,
-          "{} in {:.1f} s: there is no rendezvous at {} ({}); check that rank 0 runs on the host "
-          "that MASTER_ADDR names, with the same MASTER_PORT",
-          rank() == 0 ? "could not reach itself" : "never arrived", seconds, place_, obstacle_);
+          "never arrived in {:.1f} s: there is no rendezvous at {} ({}); check MASTER_ADDR and "
+          "MASTER_PORT, and that the job has not failed, or started with another rank {}",
+          seconds, place_, obstacle_, rank());
   }
 
   Venue venue_;

@@ -22,6 +22,13 @@ constexpr const char* kFailureKey = "ringfold/failure";
 constexpr char kPresent = '+';
 constexpr char kLeft = '-';
 
+[[noreturn]] void throw_conflict(const Error& conflict) {
+  throw Error(conflict.code(),
+              fmt::format("{}, and if the store holds keys of an earlier job, use a new prefix",
+                          conflict.what()),
+              conflict.culprit());
+}
+
 class StoreMember final : public Member {
  public:
   StoreMember(Store& store, int rank, int size, const JoinOptions& options)
@@ -82,7 +89,7 @@ class StoreMember final : public Member {
 
   void check_size(const Claim& other) const {
     const Claim both[] = {claim_, other};
-    if (auto conflict = find_conflict(both)) throw Error(*conflict);
+    if (auto conflict = find_conflict(both)) throw_conflict(*conflict);
   }
 
   // A store cannot set a key only if it is absent, so a twin may overwrite it at any time.
@@ -91,13 +98,7 @@ class StoreMember final : public Member {
   }
 
   void check_is_own(const Claim& found) const {
-    if (found.nonce == claim_.nonce) return;
-    const Error error = claimed_twice(found, claim_);
-    throw Error(error.code(),
-                fmt::format("{}, or if the first is from an earlier job, give each job a store "
-                            "prefix of its own",
-                            error.what()),
-                error.culprit());
+    if (found.nonce != claim_.nonce) throw_conflict(claimed_twice(found, claim_));
   }
 
   std::string unwrap(const std::string& value, int writer) const {
