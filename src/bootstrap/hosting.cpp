@@ -46,12 +46,7 @@ class Registry {
     if (error != 0) fail(ErrorCode::system, "pthread_atfork failed: {}", describe_errno(error));
   }
 
-  ~Registry() {
-    std::unique_lock lock(mutex);
-    const HostedServers remaining = std::move(servers);
-    lock.unlock();
-    for (const auto& hosted : remaining) close_hosted_server(*hosted);
-  }
+  ~Registry() { close_hosted_servers(); }
 
   // A child's copies of the sockets would hide the parent's death from the ranks.
   void forget_in_child() {
@@ -110,6 +105,13 @@ void close_hosted_server(HostedServer& hosted) noexcept {
   if (hosted.server) hosted.server->request_close();
   lock.unlock();
   std::call_once(hosted.joined, [&] { hosted.thread.join(); });
+}
+
+void close_hosted_servers() noexcept {
+  std::unique_lock lock(Registry::get().mutex);
+  const HostedServers remaining = std::move(Registry::get().servers);
+  lock.unlock();
+  for (const auto& hosted : remaining) close_hosted_server(*hosted);
 }
 
 }  // namespace ringfold::detail

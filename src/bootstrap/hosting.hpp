@@ -21,4 +21,8 @@ std::shared_ptr<HostedServer> find_hosted_server(const Token& token);
 // may call it.
 void close_hosted_server(HostedServer& hosted) noexcept;
 
+// Closes them all, as exit does. It also joins the threads of servers that ended by themselves,
+// which otherwise waits for the next host_server().
+void close_hosted_servers() noexcept;
+
 }  // namespace ringfold::detail

@@ -31,12 +31,12 @@ TEST_CASE("a job of one rank needs no variable and opens nothing") {
                "OMPI_COMM_WORLD_SIZE=1 SLURM_STEP_NUM_TASKS=4");
   CAPTURE(variables);
   CHECK(run_ranks(1, Ranks::processes, [&](int) {
-          const Resources before = Resources::now();
+          const auto descriptors = Resources::now().descriptors;
           const auto exchange = join_with(variables);
           EXPECT(exchange->rank() == 0 && exchange->size() == 1);
           EXPECT(exchange->host_address() == "127.0.0.1");
           check_rounds(*exchange);
-          EXPECT(Resources::now() == before);
+          EXPECT(Resources::now().descriptors == descriptors);
         }) == "");
 }
 

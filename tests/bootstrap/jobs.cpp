@@ -1,9 +1,11 @@
 #include "tests/bootstrap/jobs.hpp"
 
 #include <filesystem>
+#include <mutex>
 #include <thread>
 
 #include "base/errors.hpp"
+#include "bootstrap/hosting.hpp"
 #include "bootstrap/interfaces.hpp"
 #include "bootstrap/master.hpp"
 #include "bootstrap/patience.hpp"
@@ -37,6 +39,11 @@ bool has_ipv6() { return detail::loopback_addresses().back().family() == AF_INET
 
 Job::Job(Way way) : way_(way) {
   if (way == Way::unique_id) id_ = open_on_loopback();
+}
+
+Job::~Job() {
+  // ThreadSanitizer fails a forked child if its parent had a finished thread still to join.
+  if (kThreadSanitizer) detail::close_hosted_servers();
 }
 
 std::unique_ptr<Exchange> Job::join(int rank, int size, const JoinOptions& options) {
@@ -78,7 +85,8 @@ bool eventually(const std::function<bool()>& condition) {
 
 Resources Resources::now() {
   // ThreadSanitizer starts a thread of its own along with the program's first.
-  if (kThreadSanitizer) std::thread([] {}).join();
+  static std::once_flag once;
+  if (kThreadSanitizer) std::call_once(once, [] { std::thread([] {}).join(); });
   return {count_entries("/proc/self/fd"), count_entries("/proc/self/task")};
 }
 

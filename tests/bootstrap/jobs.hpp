@@ -39,6 +39,7 @@ bool has_ipv6();
 class Job {
  public:
   explicit Job(Way way);
+  ~Job();
 
   std::unique_ptr<Exchange> join(int rank, int size, const JoinOptions& options = kPatient);
 

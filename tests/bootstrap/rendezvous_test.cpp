@@ -240,6 +240,7 @@ TEST_CASE("an unused unique id closes by itself") {
   const Resources before = Resources::now();
   open_on_loopback(20ms);
   CHECK(eventually([&] { return Resources::now() == before; }));
+  close_hosted_servers();
 }
 
 TEST_CASE("a unique id serves one job") {
@@ -256,6 +257,7 @@ TEST_CASE("a forked rank holds none of the rendezvous's descriptors") {
           check_rounds(*join_by_unique_id(id, rank, 2, kPatient));
           EXPECT(Resources::now().descriptors == before.descriptors);
         }) == "");
+  close_hosted_servers();
 }
 
 TEST_CASE("the creator of a unique id may be a rank, and go right after its last round") {
