@@ -1,0 +1,38 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
+
+# Everything but main(), so that tests can link it. It sees only the library's public API.
+add_library(ringfold_commands STATIC
+  arguments.cpp
+  bench/options.cpp
+  bench/reference.cpp
+  bench/report.cpp
+  bench/sweep.cpp
+  bench_command.cpp
+  chart.cpp
+  dispatch.cpp
+  failure.cpp
+  info_command.cpp
+  job.cpp
+  json.cpp
+  launcher.cpp
+  machine.cpp
+  output_file.cpp
+  parse.cpp
+  process_tree.cpp
+  run_command.cpp)
+target_include_directories(ringfold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(ringfold_commands
+  PUBLIC ringfold::ringfold
+  PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwloc)
+# These two run once, and optimising them takes longer than building the rest.
+set_source_files_properties(dispatch.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(ringfold_cli main.cpp)
+target_link_libraries(ringfold_cli PRIVATE ringfold_commands)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(ringfold_cli PROPERTIES OUTPUT_NAME ringfold
+                                              INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS ringfold_cli)

@@ -1,0 +1,16 @@
+// From nccl-tests' flags to a sweep.
+#pragma once
+
+#include "bench/sweep.hpp"
+#include "command.hpp"
+
+namespace ringfold::cli {
+
+std::vector<std::string> collective_names();
+
+std::vector<Flag> sweep_flags();
+
+// Throws a usage error for anything that is wrong whatever the job.
+Sweep parse_sweep(const Arguments& arguments);
+
+}  // namespace ringfold::cli

@@ -1,0 +1,86 @@
+#include <fmt/core.h>
+
+#include "bench/options.hpp"
+#include "bench/report.hpp"
+#include "command.hpp"
+#include "failure.hpp"
+#include "job.hpp"
+#include "json.hpp"
+#include "machine.hpp"
+#include "output_file.hpp"
+#include "parse.hpp"
+
+namespace ringfold::cli {
+namespace {
+
+void check_memory(const Sweep& sweep, int local_ranks) {
+  const auto largest = static_cast<double>(sweep.sizes.back());
+  const double needed = 2 * largest * local_ranks;
+  const auto limit = static_cast<double>(memory_limit());
+  if (needed <= limit) return;
+  throw usage_error(fmt::format(
+      "{} buffers of {}, two a rank, need {} of memory, but this machine has {}; lower --maxbytes",
+      2 * local_ranks, format_size(largest), format_size(needed), format_size(limit)));
+}
+
+// Only rank 0 writes, and the others may be on hosts without its directories.
+std::optional<OutputFile> output_file(const Arguments& arguments, const std::string& flag) {
+  if (!arguments.has(flag) || !is_first_rank()) return std::nullopt;
+  return OutputFile(flag, *arguments.text(flag));
+}
+
+// Has the library refuse a bad algorithm before anything is printed. Returns the transport.
+std::string_view try_algorithms(Communicator& world, const Sweep& sweep) {
+  CallReport report;
+  for (const std::string& algorithm : sweep.algorithms) {
+    report = sweep.collective.call(world, {.options = {algorithm}});
+  }
+  return report.transport;
+}
+
+int run(const Arguments& arguments) {
+  Job job(arguments);
+  const Sweep sweep = parse_sweep(arguments);
+  check_memory(sweep, job.local_ranks());
+  const auto json = output_file(arguments, "--json");
+  const auto svg = output_file(arguments, "--plot");
+  if (json && arguments.text("--json") == arguments.text("--plot")) {
+    throw usage_error("--json and --plot name the same file");
+  }
+
+  return job.run([&](Communicator world) {
+    if (arguments.text("--root") != "all") arguments.integer("--root", 0, world.size() - 1);
+    const bool reports = world.rank() == 0;
+    const std::string_view transport = try_algorithms(world, sweep);
+    if (reports) print(table_header(sweep, world.size(), transport));
+    const SweepResult result = run_sweep(world, sweep, [&](const Row& row) {
+      if (reports) print(table_row(row));
+    });
+    if (reports) {
+      print(table_footer(result));
+      if (json) json->write(to_json(result));
+      if (svg) svg->write(plot(result));
+    }
+    // A rank that failed now would have its launcher end rank 0 while that is still writing.
+    world.all_reduce(Buffer());
+    if (result.wrong() > 0U) throw Failure(fmt::format("{} wrong elements", *result.wrong()));
+  });
+}
+
+}  // namespace
+
+Command bench_command() {
+  std::vector<Flag> flags = Job::flags_and(sweep_flags());
+  flags.push_back({"--json", "FILE", "Write the results as JSON"});
+  flags.push_back({"--plot", "FILE.svg", "Plot bus bandwidth and time against size"});
+  return {
+      .name = "bench",
+      .summary = "Time and check a collective over a range of sizes",
+      .example = "ringfold bench all_reduce --ranks 4 -b 1K -e 64M -f 4 --algorithm ring,tree",
+      .operand = {Operand::Kind::word, "COLLECTIVE", join(collective_names(), ", ")},
+      .flags = std::move(flags),
+      .run = run,
+  };
+}
+
+}  // namespace ringfold::cli

@@ -1,0 +1,39 @@
+// Line charts on logarithmic axes, as SVG.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringfold::cli {
+
+struct Point {
+  double x = 0;
+  double y = 0;
+};
+
+struct Series {
+  std::string name;
+  // Points that a logarithmic axis cannot show are left out.
+  std::vector<Point> points;
+};
+
+struct Axis {
+  // Ticks at powers of ten, or at powers of two written as sizes.
+  enum class Ticks { decimal, bytes };
+
+  std::string label;
+  Ticks ticks = Ticks::decimal;
+};
+
+struct Chart {
+  Axis x;
+  Axis y;
+  std::vector<Series> series;
+};
+
+// The charts side by side above one legend. Series of the same name look the same in all.
+std::string render_svg(std::string_view title, std::span<const Chart> charts);
+
+}  // namespace ringfold::cli

@@ -1,0 +1,52 @@
+#include <fmt/core.h>
+
+#include "command.hpp"
+#include "failure.hpp"
+#include "json.hpp"
+#include "output_file.hpp"
+#include "parse.hpp"
+#include "ringfold/info.hpp"
+
+namespace ringfold::cli {
+namespace {
+
+void print_features(std::string_view title, const std::vector<FeatureInfo>& features) {
+  print(fmt::format("\n{}\n", title));
+  for (const FeatureInfo& feature : features) {
+    print(fmt::format("  {:<14} {:<12} {}\n", feature.name,
+                      feature.available ? "available" : "unavailable", feature.detail));
+  }
+}
+
+int run(const Arguments& arguments) {
+  std::optional<OutputFile> json;
+  if (const auto path = arguments.text("--json")) json.emplace("--json", *path);
+
+  const Info found = info();
+  print(fmt::format("ringfold {}\n\nInstruction set\n  {} (usable here: {})\n", version(),
+                    found.instruction_set, join(found.instruction_sets, ", ")));
+  print_features("Transports", found.transports);
+  print_features("Features", found.features);
+  print_features("Algorithms", found.algorithms);
+  print("\nSettings\n");
+  for (const SettingInfo& setting : found.settings) {
+    print(fmt::format("  {}={}{}\n      {}\n", setting.name, setting.value,
+                      setting.is_default ? " (default)" : "", setting.description));
+  }
+  if (json) json->write(to_json(found));
+  return 0;
+}
+
+}  // namespace
+
+Command info_command() {
+  return {
+      .name = "info",
+      .summary = "Show what this build can do here, and why anything is unavailable",
+      .example = "ringfold info --json info.json",
+      .flags = {{"--json", "FILE", "Also write it as JSON"}},
+      .run = run,
+  };
+}
+
+}  // namespace ringfold::cli

@@ -1,0 +1,78 @@
+// The only file that includes nlohmann/json, which is slow to compile.
+
+#include "json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace ringfold::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Settings come from the environment, which need not be UTF-8.
+std::string dump(const Json& document) {
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Json or_null(const std::optional<std::uint64_t>& value) { return value ? Json(*value) : Json(); }
+
+Json features(const std::vector<FeatureInfo>& all) {
+  Json list = Json::array();
+  for (const auto& [name, available, detail] : all) {
+    list.push_back({{"name", name}, {"available", available}, {"detail", detail}});
+  }
+  return list;
+}
+
+void add_measurement(Json& row, const std::string& prefix, const Measurement& measurement) {
+  row[prefix + "time_us"] = measurement.time_us;
+  row[prefix + "algbw_gbs"] = measurement.algbw_gbs;
+  row[prefix + "busbw_gbs"] = measurement.busbw_gbs;
+  row[prefix + "wrong"] = or_null(measurement.wrong);
+  row[prefix + "algorithm"] = measurement.algorithm;
+  row[prefix + "transport"] = measurement.transport;
+  row[prefix + "sent_bytes"] = measurement.sent_bytes;
+  row[prefix + "bound_bytes"] = measurement.bound_bytes;
+  row[prefix + "iterations"] = measurement.iterations;
+}
+
+}  // namespace
+
+std::string to_json(const Info& info) {
+  Json settings = Json::array();
+  for (const SettingInfo& setting : info.settings) {
+    settings.push_back({{"name", setting.name},
+                        {"value", setting.value},
+                        {"is_default", setting.is_default},
+                        {"description", setting.description}});
+  }
+  return dump({{"version", version()},
+               {"instruction_set", info.instruction_set},
+               {"instruction_sets", info.instruction_sets},
+               {"transports", features(info.transports)},
+               {"features", features(info.features)},
+               {"algorithms", features(info.algorithms)},
+               {"settings", settings}});
+}
+
+std::string to_json(const SweepResult& result) {
+  Json rows = Json::array();
+  for (const Row& row : result.rows) {
+    Json entry = {{"bytes", row.bytes()},
+                  {"count", row.count},
+                  {"type", to_string(row.type)},
+                  {"op", to_string(row.op)},
+                  {"requested_algorithm", row.requested_algorithm}};
+    add_measurement(entry, "", row.in_place);
+    add_measurement(entry, "out_of_place_", row.out_of_place);
+    rows.push_back(std::move(entry));
+  }
+  return dump({{"version", version()},
+               {"collective", result.collective},
+               {"ranks", result.ranks},
+               {"wrong", or_null(result.wrong())},
+               {"avg_busbw_gbs", result.average_busbw_gbs()},
+               {"rows", rows}});
+}
+
+}  // namespace ringfold::cli

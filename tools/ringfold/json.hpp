@@ -1,0 +1,14 @@
+// Every JSON document that the commands write. Scripts rely on the keys: add, but never rename.
+#pragma once
+
+#include <string>
+
+#include "bench/sweep.hpp"
+#include "ringfold/info.hpp"
+
+namespace ringfold::cli {
+
+std::string to_json(const Info& info);
+std::string to_json(const SweepResult& result);
+
+}  // namespace ringfold::cli

@@ -1,0 +1,27 @@
+// Starts the ranks of a job on this host and sees that all of them end.
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+namespace ringfold::cli {
+
+inline constexpr int kMaxLocalRanks = 4096;
+
+struct LaunchOptions {
+  int ranks = 1;
+  // Give each rank its own physical cores, if there are enough.
+  bool bind = true;
+  // How long a process has between being asked to end and being killed.
+  std::chrono::milliseconds grace = std::chrono::seconds(3);
+};
+
+// Runs `rank_main` in one forked process a rank, with RANK, WORLD_SIZE, MASTER_ADDR and the like in
+// its environment. It may exec, return an exit status or throw. Only the first rank to fail is
+// reported, by its exception if it threw, and then all others are ended.
+//
+// Returns that rank's status (128 + signal if it was killed), or 0, once every process of the job
+// is gone. The caller has one thread, and exits next: signals that came late are left blocked.
+int launch(const LaunchOptions& options, const std::function<int()>& rank_main);
+
+}  // namespace ringfold::cli

@@ -1,0 +1,25 @@
+// What this process may use of the machine.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace ringfold::cli {
+
+// The operating system's numbers of some hardware threads.
+using Cpus = std::vector<int>;
+
+// The physical cores in this process's CPU set, neighbours next to each other. Empty if unknown.
+std::vector<Cpus> allowed_cores();
+
+// Cuts `cores` into `ranks` disjoint shares of equal size, since the slowest rank sets the pace.
+// Empty if there are more ranks than cores.
+std::vector<Cpus> share_cores(const std::vector<Cpus>& cores, int ranks);
+
+// Confines the calling thread, and all that it starts later. Returns false if that is refused.
+bool bind_to(const Cpus& cpus);
+
+// Bytes of physical memory, or the container's limit if that is lower.
+std::uint64_t memory_limit();
+
+}  // namespace ringfold::cli
