@@ -1,0 +1,151 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "shell.hpp"
+#include "tests/support/catch.hpp"
+
+using nlohmann::json;
+using ringfold::test::Shell;
+
+namespace {
+
+// Runs a script that must succeed and write out.json.
+json json_of(Shell& shell) {
+  const int status = shell.wait();
+  INFO(shell.err());
+  REQUIRE(status == 0);
+  return json::parse(shell.file("out.json"));
+}
+
+}  // namespace
+
+TEST_CASE("bench shows the ring meeting the bound beside the tree") {
+  const std::string transport = GENERATE("shm", "tcp");
+  Shell shell(
+      "ringfold bench all_reduce --ranks 3 -b 12K -e 3M -f 16 -n 2 -w 1 -g 1 -t 1 "
+      "--algorithm Ring,tree --json out.json --plot out.svg --transport " +
+      transport);
+  const json rows = json_of(shell).at("rows");
+  REQUIRE(rows.size() == 6);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const json& row = rows[i];
+    const int bytes = 12288 << (i / 2 * 4);
+    const double algbw = row.at("algbw_gbs");
+    CHECK(row.at("bytes") == bytes);
+    CHECK(row.at("algorithm") == (i % 2 == 0 ? "ring" : "tree"));
+    CHECK(row.at("transport") == transport);
+    CHECK(row.at("wrong") == 0);
+    CHECK(row.at("out_of_place_wrong") == 0);
+    CHECK(row.at("iterations") == 2);
+    CHECK(row.at("bound_bytes") == bytes / 3 * 4);
+    CHECK(row.at("sent_bytes") >= row.at("bound_bytes"));
+    if (i % 2 == 0) CHECK(row.at("sent_bytes") == row.at("bound_bytes"));
+    CHECK(std::abs(algbw * row.at("time_us").get<double>() * 1e3 / bytes - 1) < 1e-9);
+    CHECK(std::abs(row.at("busbw_gbs").get<double>() / algbw - 4.0 / 3) < 1e-9);
+  }
+  CHECK_THAT(shell.out(), mentions("# Out of bounds values : 0 OK\n# Avg bus bandwidth"));
+  CHECK_THAT(shell.file("out.svg"), mentions(">ring</text>") && mentions(">tree</text>"));
+  CHECK(shell.err().empty());
+}
+
+TEST_CASE("bench joins its launcher's job, and checks every type and operation") {
+  Shell shell(
+      "ringfold run --ranks 3 -- ringfold bench all_reduce -b 9K -e 9K -n 1 -w 0 -d all -o all "
+      "--json out.json");
+  const json result = json_of(shell);
+  CHECK(result.at("ranks") == 3);
+  CHECK(result.at("rows").size() == 8 * 8 + 4 * 5);
+  CHECK(result.at("wrong") == 0);
+}
+
+TEST_CASE("bench handles one rank and no bytes, and claims nothing unchecked") {
+  Shell shell(
+      "echo old >out.json; ringfold bench all_reduce -b 0 -e 8 -c 0 --json out.json --plot "
+      "out.svg");
+  const json rows = json_of(shell).at("rows");
+  REQUIRE(rows.size() == 3);
+  CHECK(rows[0].at("bytes") == 0);
+  CHECK(rows[0].at("busbw_gbs") == 0);
+  CHECK(rows[2].at("wrong").is_null());
+  CHECK_THAT(shell.out(), mentions("Out of bounds values : N/A\n"));
+  CHECK_THAT(shell.file("out.svg"), mentions("</svg>") && !mentions("nan") && !mentions("inf"));
+}
+
+TEST_CASE("bad input to bench gives one error and touches no file") {
+  const auto [flags, message] = GENERATE(table<std::string, std::string>({
+      {"-b 12Q", "--minbytes: '12Q' is not a size"},
+      {"-b 2M -e 1M", "is above --maxbytes"},
+      {"-f 1", "--stepfactor: '1'"},
+      {"-i 0", "--stepbytes must be"},
+      {"-i 1", "raise it"},
+      {"-n 0", "--iters: '0'"},
+      {"-e 1P", "of memory"},
+      {"-d int32 -o avg", "average does not fit int32"},
+      {"-r 3", "from 0 to 2"},
+      {"-g 8", "--ngpus must be 1"},
+      {"--ranks 0", "--ranks: '0'"},
+      {"--device cuda", "no CUDA"},
+      {"--algorithm ring,spiral", "spiral"},
+      {"--transport pigeon", "pigeon"},
+      {"--plot absent/out.svg", "--plot: cannot write 'absent/out.svg'"},
+      {"--plot .", "Is a directory"},
+      {"--plot old", "the same file"},
+      {"--colour", "--colour"},
+  }));
+  INFO(flags);
+  Shell shell("echo kept >old; ringfold bench all_reduce --ranks 3 --json old --plot new " + flags);
+  CHECK(shell.wait() == 2);
+  CHECK_THAT(shell.err(), mentions(message));
+  CHECK(shell.err().find('\n') + 1 == shell.err().size());
+  CHECK(shell.out().empty());
+  CHECK(shell.file("old") == "kept\n");
+  CHECK_FALSE(shell.has_file("new"));
+}
+
+TEST_CASE("bench refuses to start ranks from within a job") {
+  Shell shell("ringfold run --ranks 2 -- ringfold bench all_reduce --ranks 2");
+  CHECK(shell.wait() == 2);
+  CHECK_THAT(shell.err(), mentions("WORLD_SIZE is 2"));
+}
+
+TEST_CASE("output that is lost is a failure") {
+  Shell table("ringfold bench all_reduce --ranks 2 -e 8 >/dev/full");
+  CHECK(table.wait() == 1);
+  CHECK_THAT(table.err(), mentions("No space left"));
+
+  Shell file("ringfold bench all_reduce --ranks 2 -e 8 --json /dev/full");
+  CHECK(file.wait() == 1);
+  CHECK_THAT(file.err(), mentions("No space left"));
+}
+
+TEST_CASE("info shows the build and its settings") {
+  Shell shell("RINGFOLD_ALGORITHM=tree ringfold info --json out.json");
+  const json info = json_of(shell);
+  CHECK_THAT(shell.out(), mentions(info.at("instruction_set")) && mentions("tcp") &&
+                              mentions("RINGFOLD_ALGORITHM=tree\n"));
+  for (const char* list : {"transports", "algorithms", "settings"}) {
+    CHECK(info.at(list).at(0).contains("name"));
+  }
+
+  Shell bad("RINGFOLD_TRANSPORT=pigeon ringfold info");
+  CHECK(bad.wait() == 2);
+  CHECK_THAT(bad.err(), mentions("pigeon"));
+}
+
+TEST_CASE("help has an example, and misuse exits with 2") {
+  for (const std::string command : {"", "run", "bench", "info"}) {
+    Shell shell("ringfold " + command + " --help");
+    CHECK(shell.wait() == 0);
+    CHECK_THAT(shell.out(), mentions("Example") && mentions("\n  ringfold " + command));
+  }
+  CHECK(Shell("ringfold --version | grep '^ringfold [0-9]'").wait() == 0);
+  for (const std::string words :
+       {"", "fold", "bench", "bench all_of_it", "info more", "run -- true", "run --ranks 2",
+        "run --ranks 2 --", "run --ranks 2 --bad -- true"}) {
+    INFO(words);
+    Shell shell("ringfold " + words);
+    CHECK(shell.wait() == 2);
+    CHECK_THAT(shell.err(), mentions("ringfold: "));
+    CHECK(shell.out().empty());
+  }
+}
