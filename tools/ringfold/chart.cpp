@@ -23,6 +23,7 @@ constexpr double kLetterWidth = 8;
 // Okabe and Ito's colours, which stay apart for colour-blind readers.
 constexpr std::string_view kColours[] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                                          "#e69f00", "#56b4e9", "#000000"};
+// Dashes let one line show through another.
 constexpr std::string_view kDashes[] = {"none", "7 3", "2 3"};
 
 bool drawable(const Point& point) {
@@ -100,7 +101,7 @@ std::string marked_line(const std::vector<Point>& pixels, std::size_t style) {
   }
   return fmt::format(
       "<polyline points='{}' fill='none' stroke='{}' stroke-width='2' stroke-dasharray='{}'/>\n{}",
-      path, colour, kDashes[style / std::size(kColours) % std::size(kDashes)], marks);
+      path, colour, kDashes[style % std::size(kDashes)], marks);
 }
 
 // The position of `name` in `legend`, which gains it if it is new.

@@ -29,11 +29,13 @@ std::string wrong_text(const std::optional<std::uint64_t>& wrong) {
   return wrong ? std::to_string(*wrong) : "N/A";
 }
 
+std::string figure(double value) {
+  return fmt::format("{:.{}f}", value, value < 100 ? 2 : value < 10'000 ? 1 : 0);
+}
+
 std::string timing_columns(const Measurement& measured) {
-  const int decimals = measured.time_us < 100 ? 2 : measured.time_us < 10'000 ? 1 : 0;
-  return timing_columns(fmt::format("{:.{}f}", measured.time_us, decimals),
-                        fmt::format("{:.2f}", measured.algbw_gbs),
-                        fmt::format("{:.2f}", measured.busbw_gbs), wrong_text(measured.wrong));
+  return timing_columns(figure(measured.time_us), figure(measured.algbw_gbs),
+                        figure(measured.busbw_gbs), wrong_text(measured.wrong));
 }
 
 std::string ranks_text(int ranks) { return fmt::format("{} rank{}", ranks, ranks == 1 ? "" : "s"); }
