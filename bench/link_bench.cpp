@@ -83,10 +83,12 @@ constexpr std::array<Pattern, 3> kPatterns{{
      [](Side& side, bool last) {
        side.send(last);
        side.receive();
+       side.flush();
      },
      [](Side& side) {
        const bool last = side.receive();
        side.send(false);
+       side.flush();
        return last;
      }},
     // Both send, receive and flush, as in an all-reduce of two ranks.

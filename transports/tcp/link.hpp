@@ -51,6 +51,7 @@ class TcpLink final : public transport::Link, private Inbox::Owner {
   bool read_on();
   bool write();
 
+  void anticipate_flush() { outbox_.anticipate_flush(); }
   bool acknowledged() const { return outbox_.acknowledged(); }
 
   // Stops waking the transport for flushes that were asked about while it was armed.

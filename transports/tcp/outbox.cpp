@@ -99,6 +99,12 @@ bool Outbox::transmitted(std::uint64_t position) {
   return position <= known_transmitted_;
 }
 
+void Outbox::anticipate_flush() {
+  if (is_shut() || anticipated_ == last_message_end_) return;
+  anticipated_ = last_message_end_;
+  transmitted(anticipated_);
+}
+
 bool Outbox::acknowledged() const {
   if (is_shut()) return true;
   if (!queue_.empty()) return false;

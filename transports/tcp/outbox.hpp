@@ -57,6 +57,10 @@ class Outbox {
   // when a packet from the peer finds the socket closed.
   bool transmitted(std::uint64_t position);
 
+  // For an idle moment: asks the kernel now, once for each write, what transmitted() would ask it
+  // later, when the caller has its reply and is in a hurry.
+  void anticipate_flush();
+
   // Whether the peer's kernel has acknowledged every message, so that none needs sending again.
   bool acknowledged() const;
 
@@ -85,6 +89,7 @@ class Outbox {
   std::uint64_t written_ = 0;
   std::uint64_t known_transmitted_ = 0;
   std::uint64_t last_message_end_ = 0;
+  std::uint64_t anticipated_ = 0;
 };
 
 }  // namespace ringfold::detail::tcp

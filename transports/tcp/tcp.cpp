@@ -66,7 +66,9 @@ class TcpTransport final : public transport::Transport {
     // Asking epoll first would put a second system call between a message and its receiver.
     if (awaited != nullptr && !several && hub_.links_awaiting_room == 0 &&
         (links_.size() == 1 || ++direct_rounds_ <= kMaxDirectRounds)) {
-      return awaited->read_on();
+      if (awaited->read_on()) return true;
+      awaited->anticipate_flush();
+      return false;
     }
     direct_rounds_ = 0;
     return serve_ready(&TcpLink::read_on);
