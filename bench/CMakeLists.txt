@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 
 add_executable(link_bench link_bench.cpp)
-target_link_libraries(link_bench PRIVATE ringfold_tcp benchmark::benchmark)
+target_link_libraries(link_bench PRIVATE ringfold_shm ringfold_tcp benchmark::benchmark)
 
 add_executable(call_bench call_bench.cpp)
 target_link_libraries(call_bench PRIVATE ringfold::ringfold benchmark::benchmark Threads::Threads)

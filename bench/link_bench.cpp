@@ -13,6 +13,7 @@
 
 #include "base/system.hpp"
 #include "ringfold/transport.hpp"
+#include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
 
 namespace ringfold {
@@ -146,6 +147,7 @@ void add(const std::string& transport, const Factory& make) {
 
 int main(int argc, char** argv) {
   using namespace ringfold;
+  add("shm", detail::make_shm_transport);
   add("tcp", detail::make_tcp_transport);
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;

@@ -36,8 +36,7 @@ TEST_CASE("every link of a mesh leads to its own peer") {
 TEST_CASE("a mesh of 128 processes connects") {
   check_all([](const Subject& subject, Ranks kind) {
     // One process may not have enough descriptors for the whole mesh.
-    const bool runs =
-        kind == Ranks::processes && (long_run() || subject.name == subjects()[0].name);
+    const bool runs = kind == Ranks::processes;
     return runs ? run_linked(subject, kSanitized ? 32 : 128, kind, greet_all) : "";
   });
 }

@@ -1,6 +1,16 @@
 // The transports that the conformance suite runs on. A new one needs a line here and nothing else.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <cerrno>
+#include <cstddef>
+
 #include "base/socket.hpp"
 #include "tests/transports/harness.hpp"
+#include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
 
 namespace ringfold::test {
@@ -14,10 +24,28 @@ bool has_ipv6_loopback() {
   }
 }
 
+// As in a container that forbids reading other processes. It binds only the rank's own thread.
+std::unique_ptr<transport::Transport> make_shm_without_single_copy(const transport::Setup& setup) {
+  std::array<sock_filter, 4> rules{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog program{rules.size(), rules.data()};
+  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+  return detail::make_shm_transport(setup);
+}
+
 }  // namespace
 
 std::vector<Subject> subjects() {
-  std::vector<Subject> all{{"tcp over IPv4", detail::make_tcp_transport}};
+  std::vector<Subject> all{{"tcp over IPv4", detail::make_tcp_transport},
+                           {"shm", detail::make_shm_transport}};
+  if (prctl(PR_GET_SECCOMP) >= 0) {
+    all.push_back({"shm with single copy refused", make_shm_without_single_copy});
+  }
   if (has_ipv6_loopback()) all.push_back({"tcp over IPv6", detail::make_tcp_transport, "::1"});
   return all;
 }
