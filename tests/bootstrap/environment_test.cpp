@@ -30,14 +30,14 @@ TEST_CASE("a job of one rank needs no variable and opens nothing") {
                "RANK=0 WORLD_SIZE=1 MASTER_ADDR=[unused] MASTER_PORT=0", "PMI_SIZE=1 PMI_RANK=0",
                "OMPI_COMM_WORLD_SIZE=1 SLURM_STEP_NUM_TASKS=4");
   CAPTURE(variables);
-  CHECK(run_ranks(1, Ranks::processes, [&](int) {
-          const auto descriptors = Resources::now().descriptors;
-          const auto exchange = join_with(variables);
-          EXPECT(exchange->rank() == 0 && exchange->size() == 1);
-          EXPECT(exchange->host_address() == "127.0.0.1");
-          check_rounds(*exchange);
-          EXPECT(Resources::now().descriptors == descriptors);
-        }) == "");
+  check_ranks(1, Ranks::processes, [&](int) {
+    const auto descriptors = Resources::now().descriptors;
+    const auto exchange = join_with(variables);
+    EXPECT(exchange->rank() == 0 && exchange->size() == 1);
+    EXPECT(exchange->host_address() == "127.0.0.1");
+    check_rounds(*exchange);
+    EXPECT(Resources::now().descriptors == descriptors);
+  });
 }
 
 TEST_CASE("rank and size come from the variables, or else from the launcher") {
@@ -49,14 +49,14 @@ TEST_CASE("rank and size come from the variables, or else from the launcher") {
       "SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_RANK");
   CAPTURE(variables);
   const ReservedPort port;
-  CHECK(run_ranks(3, Ranks::processes, [&](int rank) {
-          for (int job = 0; job < 2; ++job) {
-            const auto exchange = join_with(fmt::format(
-                "MASTER_ADDR=localhost MASTER_PORT={} {}={}", port.number(), variables, rank));
-            EXPECT(exchange->rank() == rank && exchange->size() == 3);
-            check_rounds(*exchange);
-          }
-        }) == "");
+  check_ranks(3, Ranks::processes, [&](int rank) {
+    for (int job = 0; job < 2; ++job) {
+      const auto exchange = join_with(fmt::format("MASTER_ADDR=localhost MASTER_PORT={} {}={}",
+                                                  port.number(), variables, rank));
+      EXPECT(exchange->rank() == rank && exchange->size() == 3);
+      check_rounds(*exchange);
+    }
+  });
 }
 
 TEST_CASE("a bad environment is refused, naming the variable") {
@@ -88,9 +88,9 @@ TEST_CASE("a bad environment is refused, naming the variable") {
   };
   for (const auto& each : cases) {
     CAPTURE(each.first);
-    CHECK(run_ranks(1, Ranks::processes, [&](int) {
-            expect_error(ErrorCode::invalid_setting, each.second, [&] { join_with(each.first); });
-          }) == "");
+    check_ranks(1, Ranks::processes, [&](int) {
+      expect_error(ErrorCode::invalid_setting, each.second, [&] { join_with(each.first); });
+    });
   }
 }
 

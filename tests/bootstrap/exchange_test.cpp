@@ -24,13 +24,13 @@ Ranks any_kind() {
 void run_good_job(Way way, Ranks kind, int size) {
   CAPTURE(way, kind, size);
   Job job(way);
-  CHECK(run_ranks(size, kind, [&](int rank) {
-          const auto exchange = job.join(rank, size);
-          EXPECT(exchange->rank() == rank && exchange->size() == size);
-          const bool ipv6 = way == Way::master_ipv6 && has_ipv6();
-          EXPECT(exchange->host_address() == (ipv6 ? "::1" : "127.0.0.1"));
-          check_rounds(*exchange);
-        }) == "");
+  check_ranks(size, kind, [&](int rank) {
+    const auto exchange = job.join(rank, size);
+    EXPECT(exchange->rank() == rank && exchange->size() == size);
+    const bool ipv6 = way == Way::master_ipv6 && has_ipv6();
+    EXPECT(exchange->host_address() == (ipv6 ? "::1" : "127.0.0.1"));
+    check_rounds(*exchange);
+  });
 }
 
 }  // namespace
@@ -51,29 +51,28 @@ TEST_CASE("128 ranks gather") {
 TEST_CASE("records of the largest size reach everyone though rank 0 goes at once") {
   Job job(any_way());
   constexpr int kSize = 24;
-  CHECK(run_ranks(kSize, kDefaultRanks, [&](int rank) {
-          const auto record = [](int of) {
-            return std::string(detail::kMaxRecordBytes, static_cast<char>(of));
-          };
-          const auto records = job.join(rank, kSize)->all_gather(record(rank));
-          for (int peer = 0; peer < kSize; ++peer) EXPECT(records[peer] == record(peer));
-        }) == "");
+  check_ranks(kSize, kDefaultRanks, [&](int rank) {
+    const auto record = [](int of) {
+      return std::string(detail::kMaxRecordBytes, static_cast<char>(of));
+    };
+    const auto records = job.join(rank, kSize)->all_gather(record(rank));
+    for (int peer = 0; peer < kSize; ++peer) EXPECT(records[peer] == record(peer));
+  });
 }
 
 TEST_CASE("a record over the limit fails on all ranks") {
   Job job(any_way());
-  CHECK(run_ranks(3, Ranks::threads, [&](int rank) {
-          const auto exchange = job.join(rank, 3);
-          const std::string record(rank == 1 ? detail::kMaxRecordBytes + 1 : 0, 'x');
-          expect_error(ErrorCode::invalid_argument, "over the limit",
-                       [&] { exchange->all_gather(record); });
-        }) == "");
+  check_ranks(3, Ranks::threads, [&](int rank) {
+    const auto exchange = job.join(rank, 3);
+    const std::string record(rank == 1 ? detail::kMaxRecordBytes + 1 : 0, 'x');
+    expect_error(ErrorCode::invalid_argument, "over the limit",
+                 [&] { exchange->all_gather(record); });
+  });
 }
 
 TEST_CASE("a wait may have no limit") {
   Job job(any_way());
-  CHECK(run_ranks(2, Ranks::threads,
-                  [&](int rank) { check_rounds(*job.join(rank, 2, {kNoTimeout})); }) == "");
+  check_ranks(2, Ranks::threads, [&](int rank) { check_rounds(*job.join(rank, 2, {kNoTimeout})); });
 }
 
 TEST_CASE("a rank or size out of range is refused, and the job can still start") {
@@ -91,16 +90,16 @@ TEST_CASE("two claims to one rank fail on all ranks, naming both processes") {
   CAPTURE(way, twin);
   Job job(way);
   MemoryStore pids;
-  CHECK(run_ranks(3, kDefaultRanks, [&](int index) {
-          pids.set(std::to_string(index), std::to_string(getpid()));
-          const Error error = expect_blame(ErrorCode::mismatch, twin, "is claimed twice",
-                                           [&] { job.join(index == 2 ? twin : index, 3); });
-          for (const int claimant : {twin, 2}) {
-            const std::string process = fmt::format(
-                "pid {} on {}", pids.get(std::to_string(claimant)).value(), detail::host_name());
-            EXPECT(std::string_view(error.what()).find(process) != std::string::npos);
-          }
-        }) == "");
+  check_ranks(3, kDefaultRanks, [&](int index) {
+    pids.set(std::to_string(index), std::to_string(getpid()));
+    const Error error = expect_blame(ErrorCode::mismatch, twin, "is claimed twice",
+                                     [&] { job.join(index == 2 ? twin : index, 3); });
+    for (const int claimant : {twin, 2}) {
+      const std::string process = fmt::format(
+          "pid {} on {}", pids.get(std::to_string(claimant)).value(), detail::host_name());
+      EXPECT(std::string_view(error.what()).find(process) != std::string::npos);
+    }
+  });
 }
 
 TEST_CASE("a rank with another size is named on all ranks") {
@@ -108,23 +107,22 @@ TEST_CASE("a rank with another size is named on all ranks") {
   const int odd_size = GENERATE(2, 4);
   CAPTURE(way, odd_size);
   Job job(way);
-  CHECK(run_ranks(3, kDefaultRanks, [&](int rank) {
-          expect_blame(ErrorCode::mismatch, 1,
-                       fmt::format("size is {}, but rank 0 says 3", odd_size),
-                       [&] { job.join(rank, rank == 1 ? odd_size : 3); });
-        }) == "");
+  check_ranks(3, kDefaultRanks, [&](int rank) {
+    expect_blame(ErrorCode::mismatch, 1, fmt::format("size is {}, but rank 0 says 3", odd_size),
+                 [&] { job.join(rank, rank == 1 ? odd_size : 3); });
+  });
 }
 
 TEST_CASE("the ranks that never arrive are named as soon as one rank times out") {
   const Way way = any_way();
   CAPTURE(way);
   Job job(way);
-  CHECK(run_ranks(2, kDefaultRanks, [&](int rank) {
-          const Error error = expect_blame(ErrorCode::timeout, 2, "rank 2 never arrived", [&] {
-            job.join(rank, 5, rank == 1 ? JoinOptions{500ms} : JoinOptions{kNoTimeout});
-          });
-          EXPECT(std::string_view(error.what()).find("nor did ranks 3, 4;") != std::string::npos);
-        }) == "");
+  check_ranks(2, kDefaultRanks, [&](int rank) {
+    const Error error = expect_blame(ErrorCode::timeout, 2, "rank 2 never arrived", [&] {
+      job.join(rank, 5, rank == 1 ? JoinOptions{500ms} : JoinOptions{kNoTimeout});
+    });
+    EXPECT(std::string_view(error.what()).find("nor did ranks 3, 4;") != std::string::npos);
+  });
 }
 
 TEST_CASE("a missing rank 0 is named") {
@@ -140,13 +138,12 @@ TEST_CASE("a rank that stalls between rounds is named, and hears of it") {
   CAPTURE(way, stalled);
   Job job(way);
   MemoryStore notes;
-  CHECK(run_ranks(3, kDefaultRanks, [&](int rank) {
-          const auto exchange = job.join(rank, 3, rank == 1 ? JoinOptions{500ms} : kPatient);
-          if (rank == stalled) EXPECT(eventually([&] { return notes.get("failed").has_value(); }));
-          expect_blame(ErrorCode::timeout, stalled, "did not go on",
-                       [&] { check_rounds(*exchange); });
-          notes.set("failed", "");
-        }) == "");
+  check_ranks(3, kDefaultRanks, [&](int rank) {
+    const auto exchange = job.join(rank, 3, rank == 1 ? JoinOptions{500ms} : kPatient);
+    if (rank == stalled) EXPECT(eventually([&] { return notes.get("failed").has_value(); }));
+    expect_blame(ErrorCode::timeout, stalled, "did not go on", [&] { check_rounds(*exchange); });
+    notes.set("failed", "");
+  });
 }
 
 TEST_CASE("abandoning gives the other ranks the original cause and code") {
@@ -155,26 +152,26 @@ TEST_CASE("abandoning gives the other ranks the original cause and code") {
   const int rounds_before = GENERATE(0, 2);
   CAPTURE(way, quitter, rounds_before);
   Job job(way);
-  CHECK(run_ranks(4, any_kind(), [&](int rank) {
-          const auto exchange = job.join(rank, 4);
-          check_rounds(*exchange, rounds_before);
-          if (rank == quitter) return exchange->abandon({ErrorCode::out_of_memory, "no staging"});
-          for (int again = 0; again < 2; ++again) {
-            expect_blame(ErrorCode::out_of_memory, quitter, "no staging",
-                         [&] { exchange->all_gather("x"); });
-            exchange->abandon({ErrorCode::internal, "too late to count"});
-          }
-        }) == "");
+  check_ranks(4, any_kind(), [&](int rank) {
+    const auto exchange = job.join(rank, 4);
+    check_rounds(*exchange, rounds_before);
+    if (rank == quitter) return exchange->abandon({ErrorCode::out_of_memory, "no staging"});
+    for (int again = 0; again < 2; ++again) {
+      expect_blame(ErrorCode::out_of_memory, quitter, "no staging",
+                   [&] { exchange->all_gather("x"); });
+      exchange->abandon({ErrorCode::internal, "too late to count"});
+    }
+  });
 }
 
 TEST_CASE("abandoning keeps a culprit, and shortens a huge message") {
   Job job(any_way());
   const Error cause(ErrorCode::peer_failed, "rank 2 is lost" + std::string(100000, '.'), 2);
-  CHECK(run_ranks(3, Ranks::threads, [&](int rank) {
-          const auto exchange = job.join(rank, 3);
-          if (rank == 1) return exchange->abandon(cause);
-          expect_blame(ErrorCode::peer_failed, 2, "is lost", [&] { exchange->all_gather(""); });
-        }) == "");
+  check_ranks(3, Ranks::threads, [&](int rank) {
+    const auto exchange = job.join(rank, 3);
+    if (rank == 1) return exchange->abandon(cause);
+    expect_blame(ErrorCode::peer_failed, 2, "is lost", [&] { exchange->all_gather(""); });
+  });
 }
 
 TEST_CASE("a rank that leaves before the last round is named") {
@@ -182,12 +179,12 @@ TEST_CASE("a rank that leaves before the last round is named") {
   const int leaver = GENERATE(0, 1);
   CAPTURE(way, leaver);
   Job job(way);
-  CHECK(run_ranks(3, any_kind(), [&](int rank) {
-          const auto exchange = job.join(rank, 3);
-          check_rounds(*exchange);
-          if (rank == leaver) return;
-          expect_blame(ErrorCode::peer_failed, leaver, "left", [&] { exchange->all_gather(""); });
-        }) == "");
+  check_ranks(3, any_kind(), [&](int rank) {
+    const auto exchange = job.join(rank, 3);
+    check_rounds(*exchange);
+    if (rank == leaver) return;
+    expect_blame(ErrorCode::peer_failed, leaver, "left", [&] { exchange->all_gather(""); });
+  });
 }
 
 TEST_CASE("a rank that is killed is named without a timeout") {
@@ -208,50 +205,50 @@ TEST_CASE("the interface option gives the host address") {
   Job job(any_way());
   const std::string names[] = {"lo", "127.0.0.2", has_ipv6() ? "[::1]" : "127.0.0.3"};
   const std::string addresses[] = {"127.0.0.1", "127.0.0.2", has_ipv6() ? "::1" : "127.0.0.3"};
-  CHECK(run_ranks(3, Ranks::threads, [&](int rank) {
-          EXPECT(job.join(rank, 3, {60s, names[rank]})->host_address() == addresses[rank]);
-        }) == "");
+  check_ranks(3, Ranks::threads, [&](int rank) {
+    EXPECT(job.join(rank, 3, {60s, names[rank]})->host_address() == addresses[rank]);
+  });
 }
 
 TEST_CASE("an unknown interface on one rank fails on all, listing those that exist") {
   Job job(any_way());
   const std::string name = GENERATE("nowhere0", "203.0.113.77");
-  CHECK(run_ranks(3, Ranks::threads, [&](int rank) {
-          const Error error = expect_error(ErrorCode::invalid_setting, "lo (127.0.0.1)", [&] {
-            job.join(rank, 3, {60s, rank == 1 ? name : ""})->all_gather("");
-          });
-          EXPECT(std::string_view(error.what()).find(name) != std::string::npos);
-          EXPECT(rank == 1 || error.culprit() == 1);
-        }) == "");
+  check_ranks(3, Ranks::threads, [&](int rank) {
+    const Error error = expect_error(ErrorCode::invalid_setting, "lo (127.0.0.1)", [&] {
+      job.join(rank, 3, {60s, rank == 1 ? name : ""})->all_gather("");
+    });
+    EXPECT(std::string_view(error.what()).find(name) != std::string::npos);
+    EXPECT(rank == 1 || error.culprit() == 1);
+  });
 }
 
 TEST_CASE("signals do not break a wait") {
   Job job(any_way());
-  CHECK(run_ranks(2, Ranks::processes, [&](int rank) {
-          if (rank == 0) std::this_thread::sleep_for(20ms);
-          struct sigaction action {};
-          action.sa_handler = [](int) {};
-          sigaction(SIGALRM, &action, nullptr);
-          ualarm(500, 500);
-          const auto exchange = job.join(rank, 2);
-          if (rank == 1) std::this_thread::sleep_for(20ms);
-          check_rounds(*exchange);
-        }) == "");
+  check_ranks(2, Ranks::processes, [&](int rank) {
+    if (rank == 0) std::this_thread::sleep_for(20ms);
+    struct sigaction action {};
+    action.sa_handler = [](int) {};
+    sigaction(SIGALRM, &action, nullptr);
+    ualarm(500, 500);
+    const auto exchange = job.join(rank, 2);
+    if (rank == 1) std::this_thread::sleep_for(20ms);
+    check_rounds(*exchange);
+  });
 }
 
 // All ways wait side by side, since the first warning takes ten seconds.
 TEST_CASE("a long wait logs who is missing") {
   const Way ways[] = {Way::master_ipv4, Way::unique_id, Way::store};
-  CHECK(run_ranks(6, Ranks::processes, [&](int index) {
-          const detail::Descriptor log(memfd_create("log", MFD_CLOEXEC));
-          dup2(log.get(), STDERR_FILENO);
-          const int rank = index % 2;
-          expect_error(ErrorCode::timeout, "never arrived",
-                       [&] { Job(ways[index / 2]).join(rank, 2, {11s}); });
-          std::string text(1000, '\0');
-          EXPECT(pread(log.get(), text.data(), text.size(), 0) > 0);
-          EXPECT(text.find(fmt::format("waited 10 s for rank {}", 1 - rank)) != std::string::npos);
-        }) == "");
+  check_ranks(6, Ranks::processes, [&](int index) {
+    const detail::Descriptor log(memfd_create("log", MFD_CLOEXEC));
+    dup2(log.get(), STDERR_FILENO);
+    const int rank = index % 2;
+    expect_error(ErrorCode::timeout, "never arrived",
+                 [&] { Job(ways[index / 2]).join(rank, 2, {11s}); });
+    std::string text(1000, '\0');
+    EXPECT(pread(log.get(), text.data(), text.size(), 0) > 0);
+    EXPECT(text.find(fmt::format("waited 10 s for rank {}", 1 - rank)) != std::string::npos);
+  });
 }
 
 }  // namespace ringfold::test

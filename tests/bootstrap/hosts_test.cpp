@@ -73,7 +73,8 @@ void check_on_two_hosts(const std::function<void(const TwoHosts&)>& body) {
     body(hosts);
   });
   if (notes.get("ready")) {
-    CHECK(failures == "");
+    INFO(failures);
+    CHECK(failures.empty());
   } else {
     WARN("SKIPPED: no private network namespaces here: " << failures);
   }

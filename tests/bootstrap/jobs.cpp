@@ -9,6 +9,7 @@
 #include "bootstrap/interfaces.hpp"
 #include "bootstrap/master.hpp"
 #include "bootstrap/patience.hpp"
+#include "tests/support/catch.hpp"
 
 namespace ringfold::test {
 namespace {
@@ -55,6 +56,13 @@ std::unique_ptr<Exchange> Job::join(int rank, int size, const JoinOptions& optio
 
 UniqueId open_on_loopback(std::chrono::milliseconds timeout) {
   return detail::open_rendezvous({timeout, "lo"});
+}
+
+void check_ranks(int size, Ranks kind, const std::function<void(int)>& body,
+                 const std::function<void()>& after_start) {
+  const std::string failures = run_ranks(size, kind, body, after_start);
+  INFO(failures);
+  CHECK(failures.empty());
 }
 
 void check_rounds(Exchange& exchange, int rounds) {

@@ -52,6 +52,10 @@ class Job {
 
 UniqueId open_on_loopback(std::chrono::milliseconds timeout = kPatient.timeout);
 
+// As run_ranks(), and fails the test if a rank does.
+void check_ranks(int size, Ranks kind, const std::function<void(int)>& body,
+                 const std::function<void()>& after_start = {});
+
 // Runs rounds with records of several lengths, and checks every byte.
 void check_rounds(Exchange& exchange, int rounds = 3);
 

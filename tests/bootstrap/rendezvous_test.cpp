@@ -66,18 +66,18 @@ TEST_CASE("one port serves job after job, whether the last one started or failed
   const ReservedPort port;
   const Ranks kind = GENERATE(as<Ranks>(), Ranks::threads, kDefaultRanks);
   const Resources before = Resources::now();
-  CHECK(run_ranks(4, kind, [&](int rank) {
-          const auto join = [&](int as_rank) {
-            return join_at_master("127.0.0.1", port.number(), as_rank, 4, kPatient);
-          };
-          for (int job = 0; job < 20; ++job) {
-            check_rounds(*join(rank));
-            expect_blame(ErrorCode::mismatch, 1, "twice", [&] { join(rank == 2 ? 1 : rank); });
-            const auto exchange = join(rank);
-            if (rank == job % 4) exchange->abandon({ErrorCode::system, "no luck"});
-            expect_error(ErrorCode::system, "no luck", [&] { exchange->all_gather(""); });
-          }
-        }) == "");
+  check_ranks(4, kind, [&](int rank) {
+    const auto join = [&](int as_rank) {
+      return join_at_master("127.0.0.1", port.number(), as_rank, 4, kPatient);
+    };
+    for (int job = 0; job < 20; ++job) {
+      check_rounds(*join(rank));
+      expect_blame(ErrorCode::mismatch, 1, "twice", [&] { join(rank == 2 ? 1 : rank); });
+      const auto exchange = join(rank);
+      if (rank == job % 4) exchange->abandon({ErrorCode::system, "no luck"});
+      expect_error(ErrorCode::system, "no luck", [&] { exchange->all_gather(""); });
+    }
+  });
   CHECK(eventually([&] { return Resources::now() == before; }));
 }
 
@@ -86,9 +86,9 @@ TEST_CASE("ranks may reach a loopback rendezvous by either family") {
   const std::string six = has_ipv6() ? "::1" : "127.0.0.1";
   const std::string master = GENERATE_REF(as<std::string>(), "LocalHost", "127.0.0.2", six);
   const std::string hosts[] = {master, "127.0.0.1", "[" + six + "]", "localhost"};
-  CHECK(run_ranks(4, kDefaultRanks, [&](int rank) {
-          check_rounds(*join_at_master(hosts[rank], port.number(), rank, 4, kPatient));
-        }) == "");
+  check_ranks(4, kDefaultRanks, [&](int rank) {
+    check_rounds(*join_at_master(hosts[rank], port.number(), rank, 4, kPatient));
+  });
 }
 
 TEST_CASE("strangers disturb nothing") {
@@ -119,23 +119,23 @@ TEST_CASE("strangers disturb nothing") {
     const Venue wrong_token{Venue::Kind::unique_id, {loopback(port.number())}, {std::byte{1}}};
     expect_error(ErrorCode::mismatch, "another job", [&] { join_at(wrong_token, 1, 2, kPatient); });
   };
-  CHECK(run_ranks(2, Ranks::threads, [&](int rank) {
-          if (rank == 1) pester();
-          check_rounds(*join_at_master("127.0.0.1", port.number(), rank, 2, kPatient));
-        }) == "");
+  check_ranks(2, Ranks::threads, [&](int rank) {
+    if (rank == 1) pester();
+    check_rounds(*join_at_master("127.0.0.1", port.number(), rank, 2, kPatient));
+  });
 }
 
 TEST_CASE("a rank that dies while others are still to come is named, also to a latecomer") {
   const ReservedPort port;
-  CHECK(run_ranks(2, Ranks::threads, [&](int rank) {
-          if (rank == 1) {
-            Connection victim = call(port.number());
-            victim.send(pack(Message::hello, encode(Hello{{}, Claim::of_this_process(2, 4)})));
-            EXPECT(next_message(victim) == Message::admitted);
-          }
-          expect_blame(ErrorCode::peer_failed, 2, "died",
-                       [&] { join_at_master("127.0.0.1", port.number(), rank, 4, kPatient); });
-        }) == "");
+  check_ranks(2, Ranks::threads, [&](int rank) {
+    if (rank == 1) {
+      Connection victim = call(port.number());
+      victim.send(pack(Message::hello, encode(Hello{{}, Claim::of_this_process(2, 4)})));
+      EXPECT(next_message(victim) == Message::admitted);
+    }
+    expect_blame(ErrorCode::peer_failed, 2, "died",
+                 [&] { join_at_master("127.0.0.1", port.number(), rank, 4, kPatient); });
+  });
 }
 
 TEST_CASE("a port that another program has is reported") {
@@ -143,18 +143,18 @@ TEST_CASE("a port that another program has is reported") {
   const std::uint16_t port = SocketAddress::of(listener).port();
   const std::string reply = GENERATE("SSH-2.0-other\r\n", "");
   std::atomic<int> callers_left = 2;
-  CHECK(run_ranks(
-            2, Ranks::threads,
-            [&](int rank) {
-              const std::shared_ptr<void> on_return(nullptr, [&](void*) { --callers_left; });
-              // Silence may be a slow rank 0, so only rank 0 itself can be sure.
-              const bool sure = rank == 0 || !reply.empty();
-              expect_error(
-                  sure ? ErrorCode::invalid_setting : ErrorCode::timeout,
-                  sure ? "not ringfold; choose another MASTER_PORT" : "does not answer as ringfold",
-                  [&] { join_at_master("127.0.0.1", port, rank, 2, {100ms}); });
-            },
-            [&] { serve_reply(listener, reply, callers_left); }) == "");
+  check_ranks(
+      2, Ranks::threads,
+      [&](int rank) {
+        const std::shared_ptr<void> on_return(nullptr, [&](void*) { --callers_left; });
+        // Silence may be a slow rank 0, so only rank 0 itself can be sure.
+        const bool sure = rank == 0 || !reply.empty();
+        expect_error(
+            sure ? ErrorCode::invalid_setting : ErrorCode::timeout,
+            sure ? "not ringfold; choose another MASTER_PORT" : "does not answer as ringfold",
+            [&] { join_at_master("127.0.0.1", port, rank, 2, {100ms}); });
+      },
+      [&] { serve_reply(listener, reply, callers_left); });
 }
 
 TEST_CASE("a rendezvous of another version is reported") {
@@ -163,53 +163,52 @@ TEST_CASE("a rendezvous of another version is reported") {
   const Packet greeting =
       pack(Message::greeting, WireWriter().value(kMagic).value(kProtocolVersion + 1).bytes());
   std::atomic<int> callers_left = 1;
-  CHECK(run_ranks(
-            1, Ranks::threads,
-            [&](int) {
-              const std::shared_ptr<void> on_return(nullptr, [&](void*) { --callers_left; });
-              expect_error(ErrorCode::mismatch, "another version",
-                           [&] { join_at_master("127.0.0.1", port, 1, 2, kPatient); });
-            },
-            [&] { serve_reply(listener, *greeting, callers_left); }) == "");
+  check_ranks(
+      1, Ranks::threads,
+      [&](int) {
+        const std::shared_ptr<void> on_return(nullptr, [&](void*) { --callers_left; });
+        expect_error(ErrorCode::mismatch, "another version",
+                     [&] { join_at_master("127.0.0.1", port, 1, 2, kPatient); });
+      },
+      [&] { serve_reply(listener, *greeting, callers_left); });
 }
 
 TEST_CASE("a stopped rank 0 is named") {
   Job job(Way::master_ipv4);
   MemoryStore notes;
-  CHECK(run_ranks(2, Ranks::processes, [&](int rank) {
-          if (rank == 0) notes.set("pid", std::to_string(getpid()));
-          const auto exchange = job.join(rank, 2, rank == 0 ? kPatient : JoinOptions{500ms});
-          if (rank == 0) {
-            EXPECT(eventually([&] { return notes.get("resumed").has_value(); }));
-            return;
-          }
-          const pid_t pid = std::stoi(notes.get("pid").value());
-          kill(pid, SIGSTOP);
-          const std::shared_ptr<void> on_return(nullptr, [&](void*) {
-            kill(pid, SIGCONT);
-            notes.set("resumed", "");
-          });
-          expect_blame(ErrorCode::timeout, 0, "stopped answering",
-                       [&] { check_rounds(*exchange); });
-        }) == "");
+  check_ranks(2, Ranks::processes, [&](int rank) {
+    if (rank == 0) notes.set("pid", std::to_string(getpid()));
+    const auto exchange = job.join(rank, 2, rank == 0 ? kPatient : JoinOptions{500ms});
+    if (rank == 0) {
+      EXPECT(eventually([&] { return notes.get("resumed").has_value(); }));
+      return;
+    }
+    const pid_t pid = std::stoi(notes.get("pid").value());
+    kill(pid, SIGSTOP);
+    const std::shared_ptr<void> on_return(nullptr, [&](void*) {
+      kill(pid, SIGCONT);
+      notes.set("resumed", "");
+    });
+    expect_blame(ErrorCode::timeout, 0, "stopped answering", [&] { check_rounds(*exchange); });
+  });
 }
 
 TEST_CASE("a rendezvous that runs out of descriptors says so") {
   Job job(Way::master_ipv4);
-  CHECK(run_ranks(13, Ranks::processes, [&](int rank) {
-          if (rank > 0) {
-            try {
-              job.join(rank, 13, {2s});
-            } catch (const Error&) {
-              // Which error depends on whether this rank got in before the limit was reached.
-            }
-            return;
-          }
-          const auto most = static_cast<rlim_t>(Resources::now().descriptors + 10);
-          const rlimit limit{most, most};
-          setrlimit(RLIMIT_NOFILE, &limit);
-          expect_error(ErrorCode::system, "ulimit -n", [&] { job.join(0, 13); });
-        }) == "");
+  check_ranks(13, Ranks::processes, [&](int rank) {
+    if (rank > 0) {
+      try {
+        job.join(rank, 13, {2s});
+      } catch (const Error&) {
+        // Which error depends on whether this rank got in before the limit was reached.
+      }
+      return;
+    }
+    const auto most = static_cast<rlim_t>(Resources::now().descriptors + 10);
+    const rlimit limit{most, most};
+    setrlimit(RLIMIT_NOFILE, &limit);
+    expect_error(ErrorCode::system, "ulimit -n", [&] { job.join(0, 13); });
+  });
 }
 
 TEST_CASE("a zeroed or garbled unique id is refused") {
@@ -231,9 +230,9 @@ TEST_CASE("a unique id may be on IPv6, and not on an unknown interface") {
   });
   const std::string address = has_ipv6() ? "::1" : "127.0.0.1";
   const UniqueId id = open_rendezvous({60s, address});
-  CHECK(run_ranks(3, kDefaultRanks, [&](int rank) {
-          EXPECT(join_by_unique_id(id, rank, 3, kPatient)->host_address() == address);
-        }) == "");
+  check_ranks(3, kDefaultRanks, [&](int rank) {
+    EXPECT(join_by_unique_id(id, rank, 3, kPatient)->host_address() == address);
+  });
 }
 
 TEST_CASE("an unused unique id closes by itself") {
@@ -253,10 +252,10 @@ TEST_CASE("a unique id serves one job") {
 TEST_CASE("a forked rank holds none of the rendezvous's descriptors") {
   const Resources before = Resources::now();
   const UniqueId id = open_on_loopback();
-  CHECK(run_ranks(2, Ranks::processes, [&](int rank) {
-          check_rounds(*join_by_unique_id(id, rank, 2, kPatient));
-          EXPECT(Resources::now().descriptors == before.descriptors);
-        }) == "");
+  check_ranks(2, Ranks::processes, [&](int rank) {
+    check_rounds(*join_by_unique_id(id, rank, 2, kPatient));
+    EXPECT(Resources::now().descriptors == before.descriptors);
+  });
   close_hosted_servers();
 }
 
@@ -297,7 +296,7 @@ TEST_CASE("an open rendezvous goes when the library is unloaded") {
   dlclose(library);
   CHECK(eventually([&] { return Resources::now() == before; }));
   // Its fork handlers must have gone with it.
-  CHECK(run_ranks(1, Ranks::processes, [](int) {}) == "");
+  check_ranks(1, Ranks::processes, [](int) {});
 }
 
 }  // namespace ringfold::test

@@ -42,42 +42,41 @@ TEST_CASE("only rank 0 reads a key for each rank") {
   constexpr int kSize = 16;
   constexpr int kRounds = 3;
   MemoryStore shared;
-  CHECK(run_ranks(kSize, Ranks::threads, [&](int rank) {
-          std::set<std::string> keys;
-          WatchedStore store(shared, {}, [&](std::string_view key) { keys.emplace(key); });
-          check_rounds(*join_by_store(store, rank, kSize, kPatient), kRounds);
-          EXPECT(std::ssize(keys) <= (rank == 0 ? kSize : 1) * (kRounds + 1) + 3);
-          for (const std::string& key : keys) {
-            EXPECT(key.size() < 64 && std::all_of(key.begin(), key.end(), isgraph));
-          }
-        }) == "");
+  check_ranks(kSize, Ranks::threads, [&](int rank) {
+    std::set<std::string> keys;
+    WatchedStore store(shared, {}, [&](std::string_view key) { keys.emplace(key); });
+    check_rounds(*join_by_store(store, rank, kSize, kPatient), kRounds);
+    EXPECT(std::ssize(keys) <= (rank == 0 ? kSize : 1) * (kRounds + 1) + 3);
+    for (const std::string& key : keys) {
+      EXPECT(key.size() < 64 && std::all_of(key.begin(), key.end(), isgraph));
+    }
+  });
 }
 
 TEST_CASE("the keys of an earlier job are found on all ranks") {
   MemoryStore store;
-  REQUIRE(run_ranks(3, Ranks::threads, [&](int rank) {
-            check_rounds(*join_by_store(store, rank, 3, kPatient));
-          }) == "");
+  check_ranks(3, Ranks::threads,
+              [&](int rank) { check_rounds(*join_by_store(store, rank, 3, kPatient)); });
   const int size = GENERATE(2, 3, 5);
-  CHECK(run_ranks(size, Ranks::threads, [&](int rank) {
-          expect_error(ErrorCode::mismatch, "earlier job",
-                       [&] { join_by_store(store, rank, size, kPatient); });
-        }) == "");
+  check_ranks(size, Ranks::threads, [&](int rank) {
+    expect_error(ErrorCode::mismatch, "earlier job",
+                 [&] { join_by_store(store, rank, size, kPatient); });
+  });
 }
 
 TEST_CASE("twins that both find their key free are still caught") {
   const int twin = GENERATE(0, 1);
   MemoryStore shared;
   std::latch all_looked(3);
-  CHECK(run_ranks(3, Ranks::threads, [&](int index) {
-          bool first = true;
-          const auto on_set = [&](std::string_view) {
-            if (std::exchange(first, false)) all_looked.arrive_and_wait();
-          };
-          WatchedStore store(shared, on_set, {});
-          expect_blame(ErrorCode::mismatch, twin, "claimed twice",
-                       [&] { join_by_store(store, index == 2 ? twin : index, 3, kPatient); });
-        }) == "");
+  check_ranks(3, Ranks::threads, [&](int index) {
+    bool first = true;
+    const auto on_set = [&](std::string_view) {
+      if (std::exchange(first, false)) all_looked.arrive_and_wait();
+    };
+    WatchedStore store(shared, on_set, {});
+    expect_blame(ErrorCode::mismatch, twin, "claimed twice",
+                 [&] { join_by_store(store, index == 2 ? twin : index, 3, kPatient); });
+  });
 }
 
 TEST_CASE("a value that is not ringfold's is refused") {
@@ -91,16 +90,16 @@ TEST_CASE("a value that is not ringfold's is refused") {
 TEST_CASE("an exception of the store keeps its text, on all ranks") {
   const bool on_get = GENERATE(false, true);
   MemoryStore shared;
-  CHECK(run_ranks(3, Ranks::threads, [&](int rank) {
-          bool armed = rank == 1;
-          const WatchedStore::Watcher trip = [&](std::string_view) {
-            if (std::exchange(armed, false)) throw std::runtime_error("the database is asleep");
-          };
-          WatchedStore store(shared, on_get ? nullptr : trip, on_get ? trip : nullptr);
-          const Error error = expect_error(ErrorCode::system, "the database is asleep",
-                                           [&] { join_by_store(store, rank, 3, kPatient); });
-          EXPECT(rank == 1 || error.culprit() == 1);
-        }) == "");
+  check_ranks(3, Ranks::threads, [&](int rank) {
+    bool armed = rank == 1;
+    const WatchedStore::Watcher trip = [&](std::string_view) {
+      if (std::exchange(armed, false)) throw std::runtime_error("the database is asleep");
+    };
+    WatchedStore store(shared, on_get ? nullptr : trip, on_get ? trip : nullptr);
+    const Error error = expect_error(ErrorCode::system, "the database is asleep",
+                                     [&] { join_by_store(store, rank, 3, kPatient); });
+    EXPECT(rank == 1 || error.culprit() == 1);
+  });
 }
 
 TEST_CASE("a store may break after the last round, and may throw anything") {
