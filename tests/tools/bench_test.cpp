@@ -108,6 +108,11 @@ TEST_CASE("bench refuses to start ranks from within a job") {
   CHECK_THAT(shell.err(), mentions("WORLD_SIZE is 2"));
 }
 
+TEST_CASE("a stray RANK does not stop bench from writing its results") {
+  Shell shell("RANK=3 ringfold bench all_reduce --ranks 2 -e 8 -n 1 --json out.json");
+  CHECK(json_of(shell).at("ranks") == 2);
+}
+
 TEST_CASE("output that is lost is a failure") {
   Shell table("ringfold bench all_reduce --ranks 2 -e 8 >/dev/full");
   CHECK(table.wait() == 1);

@@ -24,8 +24,9 @@ void check_memory(const Sweep& sweep, int local_ranks) {
 }
 
 // Only rank 0 writes, and the others may be on hosts without its directories.
-std::optional<OutputFile> output_file(const Arguments& arguments, const std::string& flag) {
-  if (!arguments.has(flag) || !is_first_rank()) return std::nullopt;
+std::optional<OutputFile> output_file(const Job& job, const Arguments& arguments,
+                                      const std::string& flag) {
+  if (!arguments.has(flag) || !job.has_first_rank()) return std::nullopt;
   return OutputFile(flag, *arguments.text(flag));
 }
 
@@ -42,8 +43,8 @@ int run(const Arguments& arguments) {
   Job job(arguments);
   const Sweep sweep = parse_sweep(arguments);
   check_memory(sweep, job.local_ranks());
-  const auto json = output_file(arguments, "--json");
-  const auto svg = output_file(arguments, "--plot");
+  const auto json = output_file(job, arguments, "--json");
+  const auto svg = output_file(job, arguments, "--plot");
   if (json && arguments.text("--json") == arguments.text("--plot")) {
     throw usage_error("--json and --plot name the same file");
   }

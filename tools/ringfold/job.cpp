@@ -45,6 +45,8 @@ int Job::local_ranks() const {
   return launch_ ? launch_->ranks : std::max(1, launcher_variable("LOCAL_WORLD_SIZE"));
 }
 
+bool Job::has_first_rank() const { return launch_ || is_first_rank(); }
+
 int Job::run(const std::function<void(Communicator)>& rank_main) {
   const auto join = [&] {
     context_ = Context::from_environment(options_);

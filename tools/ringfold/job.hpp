@@ -20,6 +20,9 @@ class Job {
   // How many ranks share this host's memory.
   int local_ranks() const;
 
+  // Whether rank 0 is among the ranks that belong to this process.
+  bool has_first_rank() const;
+
   // Runs `rank_main` on every rank that belongs to this process. Returns the exit status.
   int run(const std::function<void(Communicator)>& rank_main);
 
