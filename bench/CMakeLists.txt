@@ -14,3 +14,6 @@ if(MPI_CXX_FOUND)
   target_compile_options(beside_mpi PRIVATE -O3)
   target_link_libraries(beside_mpi PRIVATE ringfold::ringfold MPI::MPI_CXX fmt::fmt)
 endif()
+
+add_executable(kernel_bench kernel_bench.cpp)
+target_link_libraries(kernel_bench PRIVATE ringfold_reduce benchmark::benchmark)
