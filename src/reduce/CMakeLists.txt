@@ -2,4 +2,6 @@ find_package(hwy REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 ringfold_add_part(ringfold_reduce SOURCES ${sources} USES ringfold_base)
-target_link_libraries(ringfold_reduce PRIVATE hwy::hwy)
+# Headers only: loading libhwy 1.0.3 calibrates a timer, which delays every process by milliseconds.
+target_include_directories(ringfold_reduce SYSTEM
+                           PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -19,6 +19,8 @@ struct Integer : ReductionBase<hn::ScalableTag<std::make_unsigned_t<T>>> {
   using Bits = typename Integer::ReductionBase::Bits;
   using Value = hn::Vec<hn::ScalableTag<T>>;
 
+  static constexpr bool kCommon = kOp == Op::sum && sizeof(T) >= 4;
+
   explicit Integer(std::size_t /*divisor*/) {}
   static HWY_INLINE Value widen(Bits bits) { return hn::BitCast(hn::ScalableTag<T>(), bits); }
   static HWY_INLINE Bits finish(Value value) { return hn::BitCast(Integer::kTag, value); }
@@ -69,6 +71,8 @@ class TruncatedAverage : public Integer<std::make_unsigned_t<T>, Op::sum> {
   using Sum = Integer<std::make_unsigned_t<T>, Op::sum>;
 
  public:
+  static constexpr bool kCommon = false;
+
   explicit TruncatedAverage(std::size_t divisor) : Sum(divisor), divisor_(divisor) {}
 
   HWY_INLINE typename Sum::Bits finish(typename Sum::Value sum) const {
@@ -102,7 +106,7 @@ ReduceKernel find_for(Op op) {
     case Op::bit_and: return bytewise_kernel<Unsigned, Op::bit_and>;
     case Op::bit_or: return bytewise_kernel<Unsigned, Op::bit_or>;
     case Op::bit_xor: return bytewise_kernel<Unsigned, Op::bit_xor>;
-    case Op::truncated_average: return any_sources<TruncatedAverage<T>>;
+    case Op::truncated_average: return kernel<TruncatedAverage<T>>;
     default: return nullptr;
   }
 }

@@ -3,6 +3,7 @@
 //   Tag                    the vector of unsigned lanes in which its elements lie in memory
 //   kElementBytes
 //   Value                  a partial result for one such vector
+//   kCommon                see ReductionBase
 //   R(divisor)
 //   widen(bits)            memory to Value
 //   combine(left, right)
@@ -38,13 +39,22 @@ struct ReductionBase {
   using Tag = VectorTag;
   using Bits = hn::Vec<Tag>;
   static constexpr std::size_t kElementBytes = sizeof(hn::TFromD<Tag>);
-  // Whether 3, 4 and 8 sources are worth loops of their own, as 2 always are.
+  // Common reductions get more code: loops for 3, 4 and 8 sources, and quicker tails.
   static constexpr bool kCommon = false;
   static constexpr Tag kTag{};
 };
 
 template <class R>
 constexpr std::size_t kVectorBytes = hn::MaxLanes(R::kTag) * sizeof(hn::TFromD<typename R::Tag>);
+
+template <class R>
+constexpr bool kTuned = (R::kCommon && HWY_TARGET != HWY_SCALAR);
+
+inline constexpr std::size_t kLineBytes = 64;
+
+// The body does a multiple of this, and the tail the rest.
+template <class R>
+constexpr std::size_t kStride = kTuned<R> ? kLineBytes : kVectorBytes<R>;
 
 // Reads kBytes, at most a vector, into the first lanes. A short read goes straight to a register:
 // a vector load from a buffer just filled by narrower stores would stall.
@@ -117,40 +127,75 @@ class Pass {
         sources_(job.sources),
         source_count_(job.source_count),
         destination_(job.destination),
-        second_destination_(job.second_destination),
+        // Storing twice to one place costs less than a branch in every step.
+        second_destination_(job.second_destination ? job.second_destination : job.destination),
         bytes_(job.count * R::kElementBytes) {
 #pragma GCC unroll 8
     for (std::size_t i = 0; i != kSources; ++i) fixed_sources_[i] = job.sources[i];
   }
 
-  // Does all whole vectors, and returns the offset of the rest.
-  HWY_INLINE std::size_t body() const {
-    const std::size_t end = bytes_ - bytes_ % kVectorBytes<R>;
-    for (std::size_t offset = 0; offset != end; offset += kVectorBytes<R>)
-      step<kVectorBytes<R>>(offset);
-    return end;
+  HWY_INLINE void body() const {
+    const std::size_t end = body_bytes();
+    // A source is usually in another core's cache, and a short job is over before the hardware
+    // has begun to prefetch.
+    if (source_count() <= kMostPrefetchedSources) {
+      for (std::size_t offset = 0; offset < std::min(end, kPrefetchBytes); offset += kLineBytes)
+        prefetch(offset);
+    }
+    if constexpr (kSources != 0 && kTuned<R>) {
+      for (std::size_t offset = 0; offset != end; offset += kLineBytes) {
+        // Never beyond the end, where a peer may be writing. Eight sources have no time to spare.
+        if constexpr (kSources < 8) prefetch(std::min(offset + kPrefetchBytes, end - 1));
+#pragma GCC unroll 4
+        for (std::size_t i = 0; i != kLineBytes; i += kVectorBytes<R>)
+          step<kVectorBytes<R>>(offset + i);
+      }
+    } else {
+      for (std::size_t offset = 0; offset != end; offset += kVectorBytes<R>)
+        step<kVectorBytes<R>>(offset);
+    }
   }
 
   // Does the rest in ever smaller pieces, so that nothing outside the buffers is touched.
-  template <std::size_t kBytes = std::min<std::size_t>(kVectorBytes<R> / 2, 16)>
-  HWY_INLINE void tail(std::size_t offset) const {
-    if constexpr (kBytes >= R::kElementBytes) {
-      if constexpr (kBytes == 16) {
-        for (; bytes_ - offset >= kBytes; offset += kBytes) step<kBytes>(offset);
-      } else if ((bytes_ & kBytes) != 0) {
-        step<kBytes>(offset);
-        offset += kBytes;
-      }
-      tail<kBytes / 2>(offset);
+  HWY_INLINE void tail() const {
+    constexpr std::size_t kWidest =
+        std::min<std::size_t>({kStride<R> / 2, kVectorBytes<R>, kTuned<R> ? 16 : 8});
+    if constexpr (kWidest >= R::kElementBytes) {
+      std::size_t offset = body_bytes();
+      for (; bytes_ - offset >= kWidest; offset += kWidest) step<kWidest>(offset);
+      pieces<kWidest / 2>(offset);
     }
   }
 
  private:
+  static constexpr std::size_t kPrefetchBytes = 1024;
+  static constexpr std::size_t kMostPrefetchedSources = 16;
+
+  HWY_INLINE std::size_t source_count() const { return kSources != 0 ? kSources : source_count_; }
+  HWY_INLINE std::size_t body_bytes() const { return bytes_ - bytes_ % kStride<R>; }
+
+  HWY_INLINE void prefetch(std::size_t offset) const {
+    if constexpr (kSources != 0) {
+#pragma GCC unroll 8
+      for (const std::byte* source : fixed_sources_) __builtin_prefetch(source + offset);
+    } else {
+      for (std::size_t i = 0; i != source_count_; ++i) __builtin_prefetch(sources_[i] + offset);
+    }
+  }
+
+  template <std::size_t kBytes>
+  HWY_INLINE void pieces(std::size_t offset) const {
+    if constexpr (kBytes >= R::kElementBytes) {
+      if ((bytes_ & kBytes) != 0) step<kBytes>(offset);
+      pieces<kBytes / 2>(offset + (bytes_ & kBytes));
+    }
+  }
+
   template <std::size_t kBytes>
   HWY_INLINE void step(std::size_t offset) const {
     const auto bits = reduction_.finish(combine_sources<kBytes>(offset));
     store<kBytes>(bits, destination_ + offset);
-    if (second_destination_ != nullptr) store<kBytes>(bits, second_destination_ + offset);
+    store<kBytes>(bits, second_destination_ + offset);
   }
 
   template <std::size_t kBytes>
@@ -159,7 +204,9 @@ class Pass {
       return small_tree<std::bit_ceil(kSources), kBytes>(reduction_, fixed_sources_, kSources,
                                                          offset);
     } else {
-      constexpr std::size_t kSpan = kBytes == kVectorBytes<R> && HWY_TARGET != HWY_SCALAR ? 8 : 1;
+      constexpr std::size_t kSpan = kTuned<R>                                               ? 8
+                                    : kBytes == kVectorBytes<R> && HWY_TARGET != HWY_SCALAR ? 4
+                                                                                            : 1;
       return tree<kSpan, kBytes>(reduction_, sources_, source_count_, offset);
     }
   }
@@ -173,28 +220,45 @@ class Pass {
   std::size_t bytes_;
 };
 
-template <class R>
-HWY_INLINE std::size_t any_body(const ReduceJob& job) {
-  if constexpr (R::kCommon && HWY_TARGET != HWY_SCALAR) {
-    if (job.source_count == 3) return Pass<R, 3>(job).body();
-    if (job.source_count == 4) return Pass<R, 4>(job).body();
-    if (job.source_count == 8) return Pass<R, 8>(job).body();
-  }
-  return Pass<R, 0>(job).body();
+// The parts are out of line, so that a short job does not pay for their stack frames.
+template <class R, std::size_t kSources>
+HWY_NOINLINE void run_body(const ReduceJob& job) {
+  Pass<R, kSources>(job).body();
 }
 
-// Out of line, so that two sources do not pay for its stack frame.
 template <class R>
-HWY_NOINLINE void any_sources(const ReduceJob& job) {
-  const std::size_t done = any_body<R>(job);
-  Pass<R, 0>(job).tail(done);
+HWY_NOINLINE void run_tail(const ReduceJob& job) {
+  Pass<R, 0>(job).tail();
+}
+
+template <class R>
+HWY_INLINE ReduceKernel body_for(std::size_t source_count) {
+  if constexpr (HWY_TARGET != HWY_SCALAR) {
+    if (source_count == 2) return run_body<R, 2>;
+  }
+  if constexpr (kTuned<R>) {
+    if (source_count == 3) return run_body<R, 3>;
+    if (source_count == 4) return run_body<R, 4>;
+    if (source_count == 8) return run_body<R, 8>;
+  }
+  return run_body<R, 0>;
+}
+
+template <class R>
+HWY_NOINLINE void run_both(const ReduceJob& job) {
+  const std::size_t bytes = job.count * R::kElementBytes;
+  if (bytes < kStride<R>) return run_tail<R>(job);
+  body_for<R>(job.source_count)(job);
+  if (bytes % kStride<R> != 0) run_tail<R>(job);
 }
 
 template <class R>
 void kernel(const ReduceJob& job) {
-  if (job.source_count != 2) return any_sources<R>(job);
-  const Pass<R, 2> pass(job);
-  pass.tail(pass.body());
+  if constexpr (kTuned<R>) {
+    if (job.source_count == 2 && job.count < kStride<R> / R::kElementBytes) [[likely]]
+      return Pass<R, 2>(job).tail();
+  }
+  run_both<R>(job);
 }
 
 }  // namespace ringfold::detail::HWY_NAMESPACE

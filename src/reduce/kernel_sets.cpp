@@ -20,25 +20,42 @@ static ReduceKernel find_kernel(DataType type, Op op) {
 }  // namespace ringfold::detail::HWY_NAMESPACE
 
 #if HWY_ONCE
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
 namespace ringfold::detail {
 namespace {
 
-std::vector<KernelSet> runnable_sets() {
-  // `find` is null for a set that was not compiled.
-  const std::pair<std::int64_t, KernelSet> candidates[] = {
-    {HWY_AVX3, {"avx512", HWY_CHOOSE_AVX3(find_kernel)}},
-    {HWY_AVX2, {"avx2", HWY_CHOOSE_AVX2(find_kernel)}},
-    {HWY_SSE4, {"sse4", HWY_CHOOSE_SSE4(find_kernel)}},
-#if HWY_ARCH_ARM_A64
-    {HWY_STATIC_TARGET, {"neon", HWY_STATIC_DISPATCH(find_kernel)}},
-#elif HWY_STATIC_TARGET == HWY_SCALAR
-    {HWY_SCALAR, {"scalar", HWY_STATIC_DISPATCH(find_kernel)}},
+#if HWY_ARCH_X86
+// Not every supported compiler's __builtin_cpu_supports knows this one.
+bool has_f16c() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
 #endif
-  };
-  const std::int64_t runnable = hwy::SupportedTargets() | HWY_STATIC_TARGET;
+
+std::vector<KernelSet> runnable_sets() {
   std::vector<KernelSet> sets;
-  for (const auto& [target, set] : candidates)
-    if (set.find != nullptr && (runnable & target) != 0) sets.push_back(set);
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  const bool sse4 = __builtin_cpu_supports("sse4.2");
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+                    __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma") && has_f16c();
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
+  if (avx512) sets.push_back({"avx512", HWY_CHOOSE_AVX3(find_kernel)});
+  if (avx2) sets.push_back({"avx2", HWY_CHOOSE_AVX2(find_kernel)});
+  if (sse4) sets.push_back({"sse4", HWY_CHOOSE_SSE4(find_kernel)});
+  // Highway leaves out the sets below the one that the whole build assumes.
+  std::erase_if(sets, [](const KernelSet& set) { return set.find == nullptr; });
+#endif
+#if HWY_STATIC_TARGET == HWY_SCALAR
+  sets.push_back({"scalar", HWY_STATIC_DISPATCH(find_kernel)});
+#elif HWY_ARCH_ARM
+  sets.push_back({"neon", HWY_STATIC_DISPATCH(find_kernel)});
+#endif
   return sets;
 }
 

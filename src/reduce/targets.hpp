@@ -9,3 +9,13 @@
 #define HWY_BROKEN_EMU128 1
 #define HWY_DISABLED_TARGETS \
   (~(HWY_SCALAR | HWY_SSE4 | HWY_AVX2 | HWY_AVX3 | HWY_NEON | (HWY_NEON << 1)))
+
+// Only x86 chooses at run time. The kernels need no AES, which some virtual machines hide.
+#if defined(__x86_64__) || defined(__i386__)
+#define HWY_DISABLE_PCLMUL_AES
+#else
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+
+// Highway's assertions call into its library, which is not linked.
+#define HWY_IS_DEBUG_BUILD 0
