@@ -13,7 +13,6 @@ namespace ringfold {
 
 namespace detail {
 class Group;
-class Operation;
 }  // namespace detail
 
 struct CallOptions {
@@ -60,11 +59,11 @@ class RINGFOLD_API Request {
 
  private:
   friend class Communicator;
-  Request(std::shared_ptr<detail::Group> group, std::unique_ptr<detail::Operation> operation);
+  struct State;
+  explicit Request(std::unique_ptr<State> state) noexcept;
   void finish() noexcept;
 
-  std::shared_ptr<detail::Group> group_;
-  std::unique_ptr<detail::Operation> operation_;
+  std::unique_ptr<State> state_;
 };
 
 // A group of ranks that call collectives together: the same calls, in the same order, with the same
@@ -84,15 +83,15 @@ class RINGFOLD_API Communicator {
 
   // Leaves op(input of rank 0, ..., input of rank N-1) in every rank's output, element by element.
   // The two buffers are either the same or do not overlap.
-  CallReport all_reduce(ConstBuffer input, Buffer output, Op op = Op::sum,
+  CallReport all_reduce(const ConstBuffer& input, const Buffer& output, Op op = Op::sum,
                         const CallOptions& options = {});
-  CallReport all_reduce(Buffer data, Op op = Op::sum, const CallOptions& options = {}) {
+  CallReport all_reduce(const Buffer& data, Op op = Op::sum, const CallOptions& options = {}) {
     return all_reduce(data, data, op, options);
   }
 
-  [[nodiscard]] Request all_reduce_async(ConstBuffer input, Buffer output, Op op = Op::sum,
-                                         const CallOptions& options = {});
-  [[nodiscard]] Request all_reduce_async(Buffer data, Op op = Op::sum,
+  [[nodiscard]] Request all_reduce_async(const ConstBuffer& input, const Buffer& output,
+                                         Op op = Op::sum, const CallOptions& options = {});
+  [[nodiscard]] Request all_reduce_async(const Buffer& data, Op op = Op::sum,
                                          const CallOptions& options = {}) {
     return all_reduce_async(data, data, op, options);
   }

@@ -56,21 +56,9 @@ RINGFOLD_API std::string_view to_string(Op op) noexcept;
 
 // Bytes in one element; 0 for a value outside the enum.
 constexpr std::size_t size_of(DataType type) noexcept {
-  switch (type) {
-    case DataType::int8:
-    case DataType::uint8: return 1;
-    case DataType::int16:
-    case DataType::uint16:
-    case DataType::float16:
-    case DataType::bfloat16: return 2;
-    case DataType::int32:
-    case DataType::uint32:
-    case DataType::float32: return 4;
-    case DataType::int64:
-    case DataType::uint64:
-    case DataType::float64: return 8;
-  }
-  return 0;
+  // One hexadecimal digit a type, from the right.
+  constexpr std::uint64_t kSizes = 0x8422'8844'2211;
+  return type <= DataType::float64 ? kSizes >> 4 * static_cast<int>(type) & 0xf : 0;
 }
 
 constexpr bool is_floating(DataType type) noexcept {

@@ -29,8 +29,10 @@ std::byte nothing{};
        hint);
 }
 
-Call check_all_reduce(const Group& group, const ConstBuffer& input, const Buffer& output, Op op,
-                      const CallOptions& options) {
+[[gnu::always_inline]] inline void describe_all_reduce(Call& call, const Group& group,
+                                                       const ConstBuffer& input,
+                                                       const Buffer& output, Op op,
+                                                       const CallOptions& options) {
   if (input.type != output.type) {
     fail(kInvalid, "the input is {} but the output is {}", to_string(input.type),
          to_string(output.type));
@@ -62,13 +64,14 @@ Call check_all_reduce(const Group& group, const ConstBuffer& input, const Buffer
   if (timeout.count() <= 0) {
     fail(kInvalid, "the timeout is {} ms, but must be positive", timeout.count());
   }
-  return {.input = empty ? &nothing : static_cast<const std::byte*>(input.data),
-          .output = empty ? &nothing : static_cast<std::byte*>(output.data),
-          .count = input.count,
-          .type = input.type,
-          .op = op,
-          .forced_algorithm = group.selector().forced_by(options.algorithm),
-          .timeout = timeout};
+  call.input = empty ? &nothing : static_cast<const std::byte*>(input.data);
+  call.output = empty ? &nothing : static_cast<std::byte*>(output.data);
+  call.count = input.count;
+  call.type = input.type;
+  call.op = op;
+  call.forced_algorithm = group.selector().forced_by(options.algorithm);
+  call.timeout = timeout;
+  call.refusals = group.refusals();
 }
 
 // Whatever keeps a call from starting, it keeps its place in the group's order.
@@ -80,11 +83,6 @@ auto keeping_order(Group& group, Start start) {
     group.count_refusal();
     throw detail::current_error();
   }
-}
-
-CallReport outcome_of(const Operation& operation) {
-  if (operation.error) throw Error(*operation.error);
-  return operation.report;
 }
 
 }  // namespace
@@ -101,38 +99,46 @@ int Communicator::size() const { return group().size(); }
 Statistics Communicator::statistics() const { return group().statistics(); }
 void Communicator::abort(std::string_view reason) { group().abort(reason); }
 
-CallReport Communicator::all_reduce(ConstBuffer input, Buffer output, Op op,
+CallReport Communicator::all_reduce(const ConstBuffer& input, const Buffer& output, Op op,
                                     const CallOptions& options) {
   Group& on = group();
-  Operation operation(
-      on, keeping_order(on, [&] { return check_all_reduce(on, input, output, op, options); }),
-      on.refusals());
+  CallReport report;
+  Operation operation(on, report);
+  keeping_order(on, [&] { describe_all_reduce(operation.call, on, input, output, op, options); });
   on.runtime().driver.run(operation);
-  return outcome_of(operation);
+  if (operation.error) throw Error(*operation.error);
+  return report;
 }
 
-Request Communicator::all_reduce_async(ConstBuffer input, Buffer output, Op op,
+// A call that outlives the function that started it.
+struct Request::State {
+  explicit State(std::shared_ptr<Group> on) : group(std::move(on)), operation(*group, report) {}
+
+  std::shared_ptr<Group> group;
+  CallReport report;
+  Operation operation;
+};
+
+Request Communicator::all_reduce_async(const ConstBuffer& input, const Buffer& output, Op op,
                                        const CallOptions& options) {
   Group& on = group();
   return keeping_order(on, [&] {
-    auto operation = std::make_unique<Operation>(
-        on, check_all_reduce(on, input, output, op, options), on.refusals());
-    on.runtime().driver.submit(*operation);
-    return Request(group_, std::move(operation));
+    auto state = std::make_unique<Request::State>(group_);
+    describe_all_reduce(state->operation.call, on, input, output, op, options);
+    on.runtime().driver.submit(state->operation);
+    return Request(std::move(state));
   });
 }
 
 Request::Request() noexcept = default;
 Request::Request(Request&& other) noexcept = default;
 
-Request::Request(std::shared_ptr<Group> group, std::unique_ptr<Operation> operation)
-    : group_(std::move(group)), operation_(std::move(operation)) {}
+Request::Request(std::unique_ptr<State> state) noexcept : state_(std::move(state)) {}
 
 Request& Request::operator=(Request&& other) noexcept {
   if (this != &other) {
     finish();
-    operation_ = std::move(other.operation_);
-    group_ = std::move(other.group_);
+    state_ = std::move(other.state_);
   }
   return *this;
 }
@@ -140,18 +146,20 @@ Request& Request::operator=(Request&& other) noexcept {
 Request::~Request() { finish(); }
 
 void Request::finish() noexcept {
-  if (operation_) group_->runtime().driver.await(*operation_);
+  if (state_) state_->group->runtime().driver.await(state_->operation);
 }
 
 bool Request::test() {
-  if (operation_ && !operation_->done.load(std::memory_order_acquire)) return false;
+  if (state_ && !state_->operation.done.load(std::memory_order_acquire)) return false;
   wait();
   return true;
 }
 
 CallReport Request::wait() {
+  if (!state_) return {};
   finish();
-  return operation_ ? outcome_of(*operation_) : CallReport{};
+  if (state_->operation.error) throw Error(*state_->operation.error);
+  return state_->report;
 }
 
 }  // namespace ringfold

@@ -24,13 +24,12 @@ void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
 
 void Executor::start(Program& program) {
   program_ = &program;
-  envelope_ = task_.signature.envelope();
-  element_shift_ = std::countr_zero(size_of(task_.signature.type));
+  element_shift_ = std::countr_zero(size_of(task_.signature.type()));
   sent_bytes_ = 0;
 
   // Block b starts at floor(count * b / blocks). That spreads the longer blocks evenly, which keeps
   // a ring within the bound when the count does not divide.
-  const std::size_t count = task_.signature.count;
+  const std::size_t count = task_.signature.count();
   const std::size_t blocks = program.bounds.size() - 1;
   std::size_t longest = count;
   if (blocks > 1) {
@@ -126,10 +125,8 @@ inline bool Executor::gather(Program::Lane& lane, Slice slice) {
 inline const std::byte* Executor::receive(const Port& port, std::size_t bytes, std::byte* landing) {
   const transport::Message* message = port.channel->poll();
   if (message == nullptr) return nullptr;
-  const transport::Envelope& theirs = message->envelope;
-  if (((theirs[0] ^ envelope_[0]) | (theirs[1] ^ envelope_[1]) | (theirs[2] ^ envelope_[2]) |
-       (message->bytes ^ bytes)) != 0) [[unlikely]] {
-    fail_mismatch(port.peer, Signature::from(theirs), world_rank_, task_.signature, group_);
+  if (!task_.signature.matches(message->envelope) || message->bytes != bytes) [[unlikely]] {
+    fail_mismatch(port.peer, Signature(message->envelope), world_rank_, task_.signature, group_);
   }
   if (task_.timed) [[unlikely]] {
     task_.timed = false;
@@ -144,18 +141,20 @@ inline void Executor::produce(Program::Lane& lane, Slice slice) {
   const std::byte** operands = lane.operands.data();
   std::byte* const local = step.writes_output ? task_.output + slice.offset : nullptr;
 
-  // The result is written once, where it is sent from, and all destinations share that.
+  const bool reduces = step.sources.size() > 1;
+  const std::byte* payload = local != nullptr ? local : operands[0];
+  bool lent = false;
   std::byte* staged = nullptr;
-  const std::byte* resting = nullptr;
   if (!step.sends.empty()) {
     const Port& first = step.sends.front();
-    if (step.lendable && (task_.single_copy || !first.mapped)) {
-      resting = local != nullptr ? local : operands[0];
+    lent = step.lendable && (task_.single_copy || !first.mapped);
+    // A result is written where it is sent from, and several destinations share one copy.
+    if (reduces || step.sends.size() > 1) {
+      staged = first.channel->reserve(slice.bytes, lent ? payload : nullptr);
     }
-    staged = first.channel->reserve(slice.bytes, resting);
   }
 
-  if (step.sources.size() == 1) {
+  if (!reduces) {
     copy(local, operands[0], slice.bytes);
     copy(staged, operands[0], slice.bytes);
   } else if (slice.bytes != 0) {
@@ -167,10 +166,13 @@ inline void Executor::produce(Program::Lane& lane, Slice slice) {
                   .divisor = step.completes ? static_cast<std::size_t>(ranks_) : 1});
   }
 
+  if (staged != nullptr) {
+    payload = staged;
+    lent = false;
+  }
   // The channel that reserved the memory goes last.
   for (auto port = step.sends.rbegin(); port != step.sends.rend(); ++port) {
-    port->channel->send(envelope_, staged != nullptr ? staged : resting, slice.bytes,
-                        staged == nullptr);
+    port->channel->send(task_.signature.envelope(), payload, slice.bytes, lent);
     sent_bytes_ += slice.bytes;
   }
   for (const Program::Source& source : step.sources) {

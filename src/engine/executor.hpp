@@ -67,7 +67,6 @@ class Executor {
 
   Task task_;
   Program* program_ = nullptr;
-  transport::Envelope envelope_{};
   int element_shift_ = 0;
   std::size_t slices_ = 0;
   std::size_t lanes_running_ = 0;

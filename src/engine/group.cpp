@@ -96,19 +96,20 @@ Progress Group::advance() noexcept {
 
 inline void Group::start(const Operation& operation) {
   const Call& call = operation.call;
-  call_number_ = ++calls_started_ + operation.refusals;
+  call_number_ = ++calls_started_ + call.refusals;
   const std::size_t bytes = call.count * size_of(call.type);
   const std::uint8_t algorithm = call.forced_algorithm != Selector::kUnforced
                                      ? call.forced_algorithm
                                      : selector_.choose(bytes, call.type);
   Program& program = programs_[algorithm] ? *programs_[algorithm] : make_program(algorithm);
   const CopyTuner::Choice copying = copy_tuner_.choose(bytes);
-  executor_.task() = {.signature = {call_number_, call.count, call.type, call.op, algorithm},
-                      .input = call.input,
-                      .output = call.output,
-                      .kernel = runtime_->settings.kernels->find(call.type, call.op),
-                      .single_copy = copying.single_copy,
-                      .timed = copying.timed};
+  Executor::Task& task = executor_.task();
+  task.signature = Signature(call_number_, call.count, call.type, call.op, algorithm);
+  task.input = call.input;
+  task.output = call.output;
+  task.kernel = runtime_->settings.kernels->find(call.type, call.op);
+  task.single_copy = copying.single_copy;
+  task.timed = copying.timed;
   executor_.start(program);
   timed_ = copying.timed;
   running_ = true;
@@ -139,18 +140,19 @@ Port Group::open_port(int rank, int channel) {
 inline void Group::conclude(Operation& operation) {
   running_ = false;
   const Executor::Task& task = executor_.task();
-  const std::size_t element = size_of(task.signature.type);
+  const std::size_t element = size_of(task.signature.type());
   if (timed_) [[unlikely]] {
-    copy_tuner_.record(task.signature.count * element, task.single_copy,
+    copy_tuner_.record(task.signature.count() * element, task.single_copy,
                        seconds(Clock::now() - executor_.first_arrival()));
   }
-  operation.report = {.algorithm = algorithms()[task.signature.algorithm]->name,
-                      .transport = transports_,
-                      .sent_bytes = executor_.sent_bytes(),
-                      .bound_bytes = all_reduce_bound(task.signature.count, size()) * element};
+  CallReport& report = *operation.report;
+  report.algorithm = algorithms()[task.signature.algorithm()]->name;
+  report.transport = transports_;
+  report.sent_bytes = executor_.sent_bytes();
+  report.bound_bytes = all_reduce_bound(task.signature.count(), size()) * element;
   add(total_calls_, 1);
-  add(total_sent_, operation.report.sent_bytes);
-  add(total_bound_, operation.report.bound_bytes);
+  add(total_sent_, report.sent_bytes);
+  add(total_bound_, report.bound_bytes);
 }
 
 Deadline Group::inspect(Deadline now) noexcept {
@@ -172,7 +174,7 @@ void Group::heed_news() {
   }
   const Signature& ours = executor_.task().signature;
   for (const auto& [peer, theirs] : news->stuck) {
-    if (theirs.number == ours.number && theirs.envelope() != ours.envelope()) {
+    if (theirs.number() == ours.number() && !ours.matches(theirs.envelope())) {
       fail_mismatch(peer, theirs, members_[rank_], ours, name_);
     }
   }

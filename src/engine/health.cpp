@@ -86,7 +86,7 @@ void Health::listen() {
     });
     drain(*lines_[peer].stalls, [&](WireReader record) {
       News& news = news_[record.value<GroupId>()];
-      news.stuck[static_cast<int>(peer)] = Signature::from(record.value<transport::Envelope>());
+      news.stuck[static_cast<int>(peer)] = Signature(record.value<transport::Envelope>());
     });
   }
 }

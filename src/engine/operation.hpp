@@ -13,6 +13,8 @@
 
 namespace ringfold::detail {
 
+class Group;
+
 // A call whose arguments have been checked.
 struct Call {
   const std::byte* input;
@@ -23,24 +25,21 @@ struct Call {
   // See Selector.
   std::uint8_t forced_algorithm;
   std::chrono::milliseconds timeout;
+  // The group's count of refused calls when this one was made.
+  std::uint64_t refusals;
 };
 
 // A call on its way through the driver. It stays where it is until `done`.
-class Operation {
- public:
-  Operation(Group& on, const Call& checked, std::uint64_t refused)
-      : group(&on), call(checked), refusals(refused) {}
+struct Operation {
+  Operation(Group& on, CallReport& result) : group(&on), report(&result) {}
   // No call, but a chore that needs the engine to itself.
-  explicit Operation(const std::function<void()>& to_run) : call(), chore(&to_run) {}
+  explicit Operation(const std::function<void()>& to_run) : chore(&to_run) {}
 
   Group* group = nullptr;
   Call call;
   const std::function<void()>* chore = nullptr;
 
-  // The group's count of refused calls when this one was made.
-  std::uint64_t refusals = 0;
-
-  CallReport report;
+  CallReport* report = nullptr;
   std::optional<Error> error;
   // Publishes the two fields above.
   std::atomic<bool> done{false};

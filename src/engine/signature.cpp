@@ -7,18 +7,18 @@ namespace ringfold::detail {
 namespace {
 
 std::string_view algorithm_name(const Signature& call) {
-  return call.algorithm < algorithms().size() ? algorithms()[call.algorithm]->name : "invalid";
+  return call.algorithm() < algorithms().size() ? algorithms()[call.algorithm()]->name : "invalid";
 }
 
 }  // namespace
 
 std::string describe(const Signature& call) {
-  return fmt::format("call {} (all_reduce)", call.number);
+  return fmt::format("call {} (all_reduce)", call.number());
 }
 
 void fail_mismatch(int peer, const Signature& theirs, int self, const Signature& ours,
                    std::string_view group) {
-  if (theirs.number != ours.number) {
+  if (theirs.number() != ours.number()) {
     blame(ErrorCode::mismatch, peer,
           "is in {} of group {} while rank {} is in {}: one of them left out a call, or had one "
           "refused",
@@ -29,9 +29,9 @@ void fail_mismatch(int peer, const Signature& theirs, int self, const Signature&
     blame(ErrorCode::mismatch, peer, "passed {} {} where rank {} passed {}, in {} of group {}",
           field, their_value, self, our_value, describe(ours), group);
   };
-  compare("type", to_string(theirs.type), to_string(ours.type));
-  compare("count", theirs.count, ours.count);
-  compare("operation", to_string(theirs.op), to_string(ours.op));
+  compare("type", to_string(theirs.type()), to_string(ours.type()));
+  compare("count", theirs.count(), ours.count());
+  compare("operation", to_string(theirs.op()), to_string(ours.op()));
   compare("algorithm", algorithm_name(theirs), algorithm_name(ours));
   blame(ErrorCode::mismatch, peer, "sent rank {} a message that does not fit {} of group {}", self,
         describe(ours), group);

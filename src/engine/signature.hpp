@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -11,20 +10,39 @@ namespace ringfold::detail {
 
 // What a rank believes the present call to be. Every message carries its sender's, so ranks that
 // disagree find out from the first message between them, with no extra round trip.
-struct Signature {
-  // Counts the group's calls from 1.
-  std::uint64_t number = 0;
-  std::uint64_t count = 0;
-  DataType type{};
-  Op op{};
-  // An index into algorithms().
-  std::uint8_t algorithm = 0;
-  std::uint8_t unused[5]{};
+// It is packed by shifts: fields stored narrow and loaded wide would stall every small call.
+class Signature {
+ public:
+  Signature() = default;
+  explicit Signature(const transport::Envelope& envelope) : words_(envelope) {}
+  Signature(std::uint64_t number, std::uint64_t count, DataType type, Op op, std::uint8_t algorithm)
+      : words_{number, count, at(0, type) | at(1, op) | at(2, algorithm)} {}
 
-  transport::Envelope envelope() const { return std::bit_cast<transport::Envelope>(*this); }
-  static Signature from(const transport::Envelope& envelope) {
-    return std::bit_cast<Signature>(envelope);
+  // Counts the group's calls from 1.
+  std::uint64_t number() const { return words_[0]; }
+  std::uint64_t count() const { return words_[1]; }
+  DataType type() const { return field<DataType>(0); }
+  Op op() const { return field<Op>(1); }
+  // An index into algorithms().
+  std::uint8_t algorithm() const { return field<std::uint8_t>(2); }
+
+  const transport::Envelope& envelope() const { return words_; }
+
+  bool matches(const transport::Envelope& other) const {
+    return ((words_[0] ^ other[0]) | (words_[1] ^ other[1]) | (words_[2] ^ other[2])) == 0;
   }
+
+ private:
+  template <typename T>
+  static std::uint64_t at(int byte, T value) {
+    return static_cast<std::uint64_t>(value) << 8 * byte;
+  }
+  template <typename T>
+  T field(int byte) const {
+    return static_cast<T>(words_[2] >> 8 * byte);
+  }
+
+  transport::Envelope words_{};
 };
 
 // "call 3 (all_reduce)".

@@ -30,7 +30,7 @@ class Waiter {
     if (pumped_ && pump()) return true;
     if (++idle_rounds_ > spins_) return yield(background);
 #if defined(__x86_64__)
-    __builtin_ia32_pause();
+    if (idle_rounds_ > 32) __builtin_ia32_pause();
 #elif defined(__aarch64__)
     asm volatile("isb");
 #endif

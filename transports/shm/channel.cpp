@@ -14,6 +14,30 @@ constexpr std::size_t kSmallestLoan = std::size_t{32} << 10;
 // Larger messages get only the least credit, which bounds the memory that a channel can tie up.
 constexpr std::size_t kLargestDeeplyQueued = std::size_t{16} << 10;
 
+// The engine has just stored the words one by one, and a wider load would have to wait for them.
+void copy_by_words(transport::Envelope& to, const transport::Envelope& from) {
+  to[0] = from[0];
+  to[1] = from[1];
+  to[2] = from[2];
+}
+
+// Copies the first and the last `kWidth` bytes.
+template <std::size_t kWidth>
+void copy_ends(std::byte* to, const std::byte* from, std::size_t bytes) {
+  std::memcpy(to, from, kWidth);
+  std::memcpy(to + bytes - kWidth, from + bytes - kWidth, kWidth);
+}
+
+// The receiver is polling the cell, and takes it away between any stores that are not close.
+void copy_tiny(std::byte* to, const std::byte* from, std::size_t bytes) {
+  static_assert(kCellBytes <= 32);
+  if (bytes > 16) return copy_ends<16>(to, from, bytes);
+  if (bytes > 8) return copy_ends<8>(to, from, bytes);
+  if (bytes >= 4) return copy_ends<4>(to, from, bytes);
+  if (bytes >= 2) return copy_ends<2>(to, from, bytes);
+  if (bytes == 1) *to = *from;
+}
+
 // A slot that several ranks read goes to the last of them.
 void let_go(SlotPool& pool, const Slot& slot, std::size_t bytes, bool shared) noexcept {
   if (!shared || slot.header().readers.fetch_sub(1, std::memory_order_acq_rel) == 1) {
@@ -68,11 +92,10 @@ void Channel::send(const transport::Envelope& envelope, const std::byte* data, s
   if (bytes > kCellBytes) {
     carry_out_of_cell(cell, data, bytes, lent);
   } else {
-    if (data != cell.payload.data() && bytes != 0) std::memcpy(cell.payload.data(), data, bytes);
-    cell.bytes = bytes;
-    cell.carriage = Carriage::in_cell;
+    if (data != cell.payload.data()) copy_tiny(cell.payload.data(), data, bytes);
+    cell.set_shape(bytes, Carriage::in_cell);
   }
-  cell.envelope = envelope;
+  copy_by_words(cell.envelope, envelope);
   cell.sequence.store(++sent_, std::memory_order_release);
   link_.wake_peer();
 }
@@ -106,8 +129,7 @@ void Channel::send(const transport::Envelope& envelope, const std::byte* data, s
   } else {
     cell.slot = stage(data, bytes).name;
   }
-  cell.bytes = bytes;
-  cell.carriage = carriage;
+  cell.set_shape(bytes, carriage);
   drop_reservation();
 }
 
@@ -149,7 +171,8 @@ bool Channel::restage_refused_loan() {
   if (refusal == outbound_->restaged.load(std::memory_order_relaxed)) return false;
   const Cell& cell = outbound_->cells[(refusal - 2) % kRingCells];
   link_.stop_lending();
-  outbound_->restaged_slot = stage(reinterpret_cast<const std::byte*>(cell.loan), cell.bytes).name;
+  outbound_->restaged_slot =
+      stage(reinterpret_cast<const std::byte*>(cell.loan), cell.bytes()).name;
   outbound_->restaged.store(refusal, std::memory_order_release);
   link_.wake_peer();
   return true;
@@ -163,16 +186,14 @@ const transport::Message* Channel::poll() {
   const Cell& cell = next_inbound();
   if (cell.sequence.load(std::memory_order_acquire) != received_ + 1) return nullptr;
   message_.envelope = cell.envelope;
-  message_.bytes = cell.bytes;
-  if (cell.carriage != Carriage::in_cell || message_.bytes > kCellBytes) {
-    return poll_out_of_cell(cell);
-  }
+  message_.bytes = cell.bytes();
+  if (cell.shape > kCellBytes) return poll_out_of_cell(cell);
   message_.data = cell.payload.data();
   return &message_;
 }
 
 [[gnu::noinline]] const transport::Message* Channel::poll_out_of_cell(const Cell& cell) {
-  if (cell.carriage == Carriage::loan && message_.bytes <= transport::kMaxMessageBytes) {
+  if (cell.carriage() == Carriage::loan && message_.bytes <= transport::kMaxMessageBytes) {
     return &message_;
   }
   held_ = pool_.find(cell.slot, message_.bytes);
@@ -180,7 +201,7 @@ const transport::Message* Channel::poll() {
     link_.mark_broken();
     return nullptr;
   }
-  held_is_shared_ = cell.carriage == Carriage::shared_slot;
+  held_is_shared_ = cell.carriage() == Carriage::shared_slot;
   message_.data = held_.data;
   return &message_;
 }
@@ -214,7 +235,7 @@ const std::byte* Channel::fetch(std::byte* landing) {
 }
 
 void Channel::release() {
-  release_slot();
+  if (held_) release_slot();
   message_.data = nullptr;
   inbound_->released.store(++received_, std::memory_order_release);
   link_.wake_peer();

@@ -50,8 +50,8 @@ enum class Carriage : std::uint8_t { in_cell, slot, shared_slot, loan };
 struct alignas(64) Cell {
   // The count of messages sent, this one included. Written last.
   std::atomic<std::uint32_t> sequence;
-  std::uint32_t bytes : 24;
-  Carriage carriage : 8;
+  // One word rather than bit-fields, whose stores would first load the line from the other core.
+  std::uint32_t shape;
   transport::Envelope envelope;
   union {
     std::array<std::byte, 32> payload;
@@ -59,6 +59,12 @@ struct alignas(64) Cell {
     // An address in the sender's process.
     std::uint64_t loan;
   };
+
+  void set_shape(std::size_t bytes, Carriage carriage) {
+    shape = static_cast<std::uint32_t>(carriage) << 24 | static_cast<std::uint32_t>(bytes);
+  }
+  std::size_t bytes() const { return shape & 0xffffff; }
+  Carriage carriage() const { return static_cast<Carriage>(shape >> 24); }
 };
 static_assert(sizeof(Cell) == 64);
 
