@@ -19,6 +19,12 @@ template <typename T, std::size_t kCount>
 struct Widened {
   using Tag = hn::ScalableTag<T>;
   static constexpr std::size_t kParts = kCount;
+
+  // GCC compiles an implicit constructor for the wrong instruction set, and then cannot inline.
+  HWY_INLINE Widened() {}
+  HWY_INLINE Widened(hn::Vec<Tag> only) : part{only} {}
+  HWY_INLINE Widened(hn::Vec<Tag> even, hn::Vec<Tag> odd) : part{even, odd} {}
+
   hn::Vec<Tag> part[kCount];
 };
 
@@ -42,7 +48,7 @@ struct NativeFormat : ReductionBase<hn::ScalableTag<hwy::MakeUnsigned<T>>> {
   using Bits = typename NativeFormat::ReductionBase::Bits;
   using Value = Widened<T, 1>;
 
-  static HWY_INLINE Value widen(Bits bits) { return {{hn::BitCast(hn::ScalableTag<T>(), bits)}}; }
+  static HWY_INLINE Value widen(Bits bits) { return {hn::BitCast(hn::ScalableTag<T>(), bits)}; }
   static HWY_INLINE Bits narrow(Value value) {
     return hn::BitCast(NativeFormat::kTag, fill_nans(value.part[0]));
   }
@@ -71,7 +77,7 @@ struct Float16Format : ReductionBase<hn::Rebind<std::uint16_t, hn::ScalableTag<f
   static constexpr hn::Rebind<hwy::float16_t, Tag> kHalves{};
 
   static HWY_INLINE Value widen(Bits bits) {
-    return {{ hn::PromoteTo(kFloats, hn::BitCast(kHalves, bits)) }};
+    return {hn::PromoteTo(kFloats, hn::BitCast(kHalves, bits))};
   }
   static HWY_INLINE Bits narrow(Value value) {
     return hn::BitCast(kTag, hn::DemoteTo(kHalves, fill_nans(value.part[0])));
@@ -90,7 +96,7 @@ struct Float16Format : ReductionBase<hn::Rebind<std::uint16_t, hn::ScalableTag<f
                                 hn::Set(kFloats, 0x1p112F));
     const auto special = hn::IfThenElseZero(hn::Gt(magnitude, hn::Set(kInts, kFloat16Infinity - 1)),
                                             hn::Set(kInts, kFloat32Infinity));
-    return {{hn::Or(finite, hn::BitCast(kFloats, hn::Or(sign, special)))}};
+    return {hn::Or(finite, hn::BitCast(kFloats, hn::Or(sign, special)))};
   }
 
   static HWY_INLINE Bits narrow(Value value) {
@@ -119,7 +125,7 @@ struct BFloat16Format : ReductionBase<hn::ScalableTag<std::uint16_t>> {
   static constexpr hn::ScalableTag<std::uint32_t> kWords{};
 
   static HWY_INLINE Value widen(Bits bits) {
-    return {{hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kWords, bits)))}};
+    return {hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kWords, bits)))};
   }
   static HWY_INLINE Bits narrow(Value value) {
     const auto bits = hn::BitCast(kWords, value.part[0]);
@@ -134,8 +140,8 @@ struct BFloat16Format : ReductionBase<hn::ScalableTag<std::uint16_t>> {
 
   static HWY_INLINE Value widen(Bits bits) {
     const auto pairs = hn::BitCast(kWords, bits);
-    return {{hn::BitCast(kFloats, hn::ShiftLeft<16>(pairs)),
-             hn::BitCast(kFloats, hn::And(pairs, hn::Set(kWords, 0xffff0000)))}};
+    return {hn::BitCast(kFloats, hn::ShiftLeft<16>(pairs)),
+            hn::BitCast(kFloats, hn::And(pairs, hn::Set(kWords, 0xffff0000)))};
   }
 
   // Gathers the halves of both parts first, to round them all at once.

@@ -58,7 +58,8 @@ class Extreme : public ReductionBase<hn::ScalableTag<Unsigned>> {
   using Signed = hwy::MakeSigned<Unsigned>;
   static constexpr hn::ScalableTag<Signed> kKeys{};
   static constexpr Signed kNansOfOneSign = hwy::LimitsMax<Signed>() - Signed{kInfinity};
-  static constexpr Signed kRotation = kOp == Op::min ? kNansOfOneSign : -kNansOfOneSign;
+  static constexpr auto kRotation =
+      static_cast<Unsigned>(kOp == Op::min ? kNansOfOneSign : -kNansOfOneSign);
 
  public:
   using Bits = typename Extreme::ReductionBase::Bits;
@@ -66,22 +67,23 @@ class Extreme : public ReductionBase<hn::ScalableTag<Unsigned>> {
 
   explicit Extreme(std::size_t /*divisor*/) {}
 
+  // The rotation wraps, so it is done unsigned: on Arm, GCC assumes that signed lanes never do.
   static HWY_INLINE Value widen(Bits bits) {
-    return hn::Add(reverse_negatives(hn::BitCast(kKeys, bits)), hn::Set(kKeys, kRotation));
+    return hn::BitCast(kKeys, hn::Add(reverse_negatives(bits), hn::Set(Extreme::kTag, kRotation)));
   }
   static HWY_INLINE Value combine(Value left, Value right) {
     return kOp == Op::min ? hn::Min(left, right) : hn::Max(left, right);
   }
   static HWY_INLINE Bits finish(Value key) {
-    const Bits bits =
-        hn::BitCast(Extreme::kTag, reverse_negatives(hn::Sub(key, hn::Set(kKeys, kRotation))));
+    const Bits bits = reverse_negatives(
+        hn::Sub(hn::BitCast(Extreme::kTag, key), hn::Set(Extreme::kTag, kRotation)));
     return hn::Or(bits, nan_lanes(bits, kInfinity));
   }
 
  private:
-  static HWY_INLINE Value reverse_negatives(Value bits) {
-    return hn::Xor(bits,
-                   hn::And(hn::BroadcastSignBit(bits), hn::Set(kKeys, hwy::LimitsMax<Signed>())));
+  static HWY_INLINE Bits reverse_negatives(Bits bits) {
+    const Value negative = hn::BroadcastSignBit(hn::BitCast(kKeys, bits));
+    return hn::Xor(bits, hn::ShiftRight<1>(hn::BitCast(Extreme::kTag, negative)));
   }
 };
 

@@ -39,7 +39,7 @@ struct ReductionBase {
   using Tag = VectorTag;
   using Bits = hn::Vec<Tag>;
   static constexpr std::size_t kElementBytes = sizeof(hn::TFromD<Tag>);
-  // Common reductions get more code: loops for 3, 4 and 8 sources, and quicker tails.
+  // Common reductions get more code: unrolled loops for 2, 3, 4 and 8 sources, and quicker tails.
   static constexpr bool kCommon = false;
   static constexpr Tag kTag{};
 };
@@ -47,8 +47,9 @@ struct ReductionBase {
 template <class R>
 constexpr std::size_t kVectorBytes = hn::MaxLanes(R::kTag) * sizeof(hn::TFromD<typename R::Tag>);
 
+// The sets that only old processors use stay small, to keep the build short.
 template <class R>
-constexpr bool kTuned = (R::kCommon && HWY_TARGET != HWY_SCALAR);
+constexpr bool kTuned = (R::kCommon && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_SSE4);
 
 inline constexpr std::size_t kLineBytes = 64;
 
