@@ -12,6 +12,7 @@ using detail::Call;
 using detail::fail;
 using detail::Group;
 using detail::Operation;
+using detail::Signature;
 
 constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 
@@ -66,10 +67,8 @@ std::byte nothing{};
   }
   call.input = empty ? &nothing : static_cast<const std::byte*>(input.data);
   call.output = empty ? &nothing : static_cast<std::byte*>(output.data);
-  call.count = input.count;
-  call.type = input.type;
-  call.op = op;
-  call.forced_algorithm = group.selector().forced_by(options.algorithm);
+  call.wanted =
+      Signature(0, input.count, input.type, op, group.selector().forced_by(options.algorithm));
   call.timeout = timeout;
   call.refusals = group.refusals();
 }
@@ -106,7 +105,7 @@ CallReport Communicator::all_reduce(const ConstBuffer& input, const Buffer& outp
   Operation operation(on, report);
   keeping_order(on, [&] { describe_all_reduce(operation.call, on, input, output, op, options); });
   on.runtime().driver.run(operation);
-  if (operation.error) throw Error(*operation.error);
+  if (operation.error != nullptr) throw Error(*operation.error);
   return report;
 }
 
@@ -158,7 +157,7 @@ bool Request::test() {
 CallReport Request::wait() {
   if (!state_) return {};
   finish();
-  if (state_->operation.error) throw Error(*state_->operation.error);
+  if (state_->operation.error != nullptr) throw Error(*state_->operation.error);
   return state_->report;
 }
 

@@ -6,8 +6,8 @@
 namespace ringfold::detail {
 namespace {
 
-// Trials of the slower way then cost about 2% of the time.
-constexpr std::uint32_t kCallsBetweenTrials = 64;
+// Trials of the slower way then cost under 1% of the time.
+constexpr std::uint32_t kCallsBetweenTrials = 256;
 
 // A disturbance only ever makes a trial slower.
 float best_of(const std::array<float, 2>& trials) {

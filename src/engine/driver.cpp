@@ -4,7 +4,6 @@
 #include "base/system.hpp"
 #include "engine/group.hpp"
 #include "engine/health.hpp"
-#include "reduce/float_mode.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -28,7 +27,6 @@ Driver::~Driver() {
 
 template <typename Done>
 inline void Driver::drive_until(Done done, bool background) {
-  const DefaultFloatMode float_mode;
   waiter_.reset();
   for (unsigned busy_rounds = 0;;) {
     if (attention_.load(std::memory_order_relaxed)) [[unlikely]] {
@@ -58,24 +56,33 @@ inline void Driver::drive_until(Done done, bool background) {
 
 void Driver::run(Operation& operation) noexcept {
   if (!try_take_baton()) [[unlikely]] {
-    {
-      const std::lock_guard lock(mutex_);
-      enqueue(operation);
-    }
-    await(operation);
-    return;
+    return run_through_queue(operation);
   }
-  if (attention_.load(std::memory_order_relaxed)) [[unlikely]] {
-    admit_queued();
+  const bool alone = active_ == nullptr && !attention_.load(std::memory_order_relaxed);
+  // Calls that were made earlier go first.
+  if (!alone) admit_queued();
+  if (!alone || operation.group->advance(operation, waiter_.patience()) != Progress::finished) {
+    see_through(operation);
   }
+  return_baton();
+}
+
+[[gnu::noinline]] void Driver::see_through(Operation& operation) noexcept {
   admit(operation);
   drive_until([&] { return operation.done.load(std::memory_order_relaxed); }, false);
-  return_baton();
+}
+
+[[gnu::noinline]] void Driver::run_through_queue(Operation& operation) noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    enqueue(operation);
+  }
+  await(operation);
 }
 
 void Driver::exclusively(const std::function<void()>& chore) noexcept {
   Operation operation(chore);
-  run(operation);
+  run_through_queue(operation);
 }
 
 void Driver::submit(Operation& operation) {
@@ -167,7 +174,7 @@ inline bool Driver::advance_all() {
   bool moved = false;
   for (Group** place = &active_; *place != nullptr;) {
     Group& group = **place;
-    const Progress progress = group.advance();
+    const Progress progress = group.advance(group.calls.front(), 0);
     moved |= progress != Progress::blocked;
     if (progress != Progress::finished) {
       place = &group.next_active;

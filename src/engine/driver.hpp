@@ -41,6 +41,8 @@ class Driver {
  private:
   bool try_take_baton() { return !baton_.exchange(true); }
   void return_baton();
+  void see_through(Operation& operation) noexcept;
+  void run_through_queue(Operation& operation) noexcept;
   void enqueue(Operation& operation);
   void run_in_background();
 

@@ -1,6 +1,7 @@
 #include "engine/group.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
@@ -10,6 +11,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kStuckAfter{250};
 constexpr std::chrono::milliseconds kWarnEvery = std::chrono::minutes(1);
+
+// No call that is wanted has a number.
+const Signature kUnprepared(transport::Envelope{1});
 
 Layout layout_of(const Mesh& mesh, const std::vector<int>& members) {
   Layout layout{.ranks = static_cast<int>(members.size())};
@@ -51,7 +55,8 @@ Group::Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
       selector_(layout_, runtime_->settings),
       copy_tuner_(runtime_->settings.single_copy),
       programs_(algorithms().size()),
-      executor_(members_[rank], name_, layout_.ranks) {
+      executor_(members_[rank], name_, layout_.ranks),
+      prepared_for_(kUnprepared) {
   runtime_->log(LogLevel::info, "group {}: {} ranks on {} hosts, linked by {}", name_,
                 layout_.ranks, layout_.hosts, transports_);
 }
@@ -77,47 +82,59 @@ void Group::abort(std::string_view reason) {
   runtime_->driver.exclusively([&] { fail(error, 0); });
 }
 
-Progress Group::advance() noexcept {
-  Operation& operation = calls.front();
+Progress Group::advance(Operation& operation, unsigned patience) noexcept {
   if (!failure_) [[likely]] {
     try {
-      if (!running_) start(operation);
-      const Progress progress = executor_.advance();
-      if (progress != Progress::blocked) ++moves_;
-      if (progress == Progress::finished) conclude(operation);
+      const Progress progress = running_ ? executor_.advance() : start(operation.call, patience);
+      running_ = progress != Progress::finished;
+      if (!running_) {
+        conclude(*operation.report);
+      } else if (progress == Progress::moved) {
+        ++moves_;
+      }
       return progress;
     } catch (...) {
       fail_with_current_error();
     }
   }
-  operation.error = failure_;
+  operation.error = &*failure_;
   return Progress::finished;
 }
 
-inline void Group::start(const Operation& operation) {
-  const Call& call = operation.call;
+inline Progress Group::start(const Call& call, unsigned patience) {
   call_number_ = ++calls_started_ + call.refusals;
-  const std::size_t bytes = call.count * size_of(call.type);
-  const std::uint8_t algorithm = call.forced_algorithm != Selector::kUnforced
-                                     ? call.forced_algorithm
-                                     : selector_.choose(bytes, call.type);
-  Program& program = programs_[algorithm] ? *programs_[algorithm] : make_program(algorithm);
+  if (!prepared_for_.matches(call.wanted.envelope())) [[unlikely]] {
+    prepare(call.wanted);
+  }
+  executor_.task().signature.set_number(call_number_);
+  return executor_.start(call.input, call.output, patience);
+}
+
+void Group::prepare(const Signature& wanted) {
+  const std::size_t element = size_of(wanted.type());
+  const std::size_t bytes = wanted.count() * element;
+  const std::uint8_t algorithm = wanted.algorithm() != Selector::kUnforced
+                                     ? wanted.algorithm()
+                                     : selector_.choose(bytes, wanted.type());
   const CopyTuner::Choice copying = copy_tuner_.choose(bytes);
   Executor::Task& task = executor_.task();
-  task.signature = Signature(call_number_, call.count, call.type, call.op, algorithm);
-  task.input = call.input;
-  task.output = call.output;
-  task.kernel = runtime_->settings.kernels->find(call.type, call.op);
+  task.program = programs_[algorithm] ? programs_[algorithm].get() : &make_program(algorithm);
+  task.program->lay_out(wanted.count(), element);
+  task.signature = Signature(0, wanted.count(), wanted.type(), wanted.op(), algorithm);
+  task.kernel = runtime_->settings.kernels->find(wanted.type(), wanted.op());
+  task.element_shift = std::countr_zero(element);
   task.single_copy = copying.single_copy;
-  task.timed = copying.timed;
-  executor_.start(program);
-  timed_ = copying.timed;
-  running_ = true;
-  ++moves_;
-  if (runtime_->log.level() == LogLevel::debug) [[unlikely]] {
+  task.timed = timed_ = copying.timed;
+  algorithm_name_ = algorithms()[algorithm]->name;
+  bound_bytes_ = all_reduce_bound(wanted.count(), size()) * element;
+
+  const bool logs = runtime_->log.level() == LogLevel::debug;
+  if (logs) {
     runtime_->log(LogLevel::debug, "group {}, call {}: {} {} by {}", name_, call_number_,
-                  call.count, to_string(call.type), algorithms()[algorithm]->name);
+                  wanted.count(), to_string(wanted.type()), algorithm_name_);
   }
+  // The tuner and the log want to see every call.
+  prepared_for_ = logs || bytes >= CopyTuner::kSmallestCall ? kUnprepared : wanted;
 }
 
 Program& Group::make_program(std::uint8_t algorithm) {
@@ -137,19 +154,16 @@ Port Group::open_port(int rank, int channel) {
   return {opened.get(), members_[rank], member.kind->mapped};
 }
 
-inline void Group::conclude(Operation& operation) {
-  running_ = false;
-  const Executor::Task& task = executor_.task();
-  const std::size_t element = size_of(task.signature.type());
+inline void Group::conclude(CallReport& report) {
   if (timed_) [[unlikely]] {
-    copy_tuner_.record(task.signature.count() * element, task.single_copy,
+    const Executor::Task& task = executor_.task();
+    copy_tuner_.record(task.signature.count() << task.element_shift, task.single_copy,
                        seconds(Clock::now() - executor_.first_arrival()));
   }
-  CallReport& report = *operation.report;
-  report.algorithm = algorithms()[task.signature.algorithm()]->name;
+  report.algorithm = algorithm_name_;
   report.transport = transports_;
   report.sent_bytes = executor_.sent_bytes();
-  report.bound_bytes = all_reduce_bound(task.signature.count(), size()) * element;
+  report.bound_bytes = bound_bytes_;
   add(total_calls_, 1);
   add(total_sent_, report.sent_bytes);
   add(total_bound_, report.bound_bytes);

@@ -42,8 +42,9 @@ class Group {
 
   // The rest is for the holder of the driver's baton.
 
-  // Works on the first of `calls`. When that is finished, its report or error has been filled in.
-  Progress advance() noexcept;
+  // Works on the group's oldest call. When that is finished, its report or error has been filled
+  // in. For `patience`, see Executor::start().
+  Progress advance(Operation& operation, unsigned patience) noexcept;
 
   // Fails the running call if a rank that it waits for is gone, disagrees or is out of time.
   // Returns when to look again at the latest.
@@ -64,10 +65,11 @@ class Group {
     bool saw_gone = false;
   };
 
-  void start(const Operation& operation);
+  Progress start(const Call& call, unsigned patience);
+  void prepare(const Signature& wanted);
   Program& make_program(std::uint8_t algorithm);
   Port open_port(int rank, int channel);
-  void conclude(Operation& operation);
+  void conclude(CallReport& report);
   void heed_news();
   Deadline watch_stall(Deadline now);
   void fail(const Error& error, std::uint64_t from_call) noexcept;
@@ -87,6 +89,10 @@ class Group {
   // By algorithm; null until first used.
   std::vector<std::unique_ptr<Program>> programs_;
   Executor executor_;
+  // A small call that is like the one before finds the executor ready for it.
+  Signature prepared_for_;
+  std::string_view algorithm_name_;
+  std::uint64_t bound_bytes_ = 0;
   std::uint64_t calls_started_ = 0;
   std::uint64_t call_number_ = 0;
   bool running_ = false;

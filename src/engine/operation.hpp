@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <optional>
 
+#include "engine/signature.hpp"
 #include "ringfold/communicator.hpp"
 #include "ringfold/error.hpp"
 #include "ringfold/types.hpp"
@@ -19,11 +19,8 @@ class Group;
 struct Call {
   const std::byte* input;
   std::byte* output;
-  std::size_t count;
-  DataType type;
-  Op op;
-  // See Selector.
-  std::uint8_t forced_algorithm;
+  // With no number yet, and with the algorithm that is forced, if any: see Selector.
+  Signature wanted;
   std::chrono::milliseconds timeout;
   // The group's count of refused calls when this one was made.
   std::uint64_t refusals;
@@ -40,7 +37,8 @@ struct Operation {
   const std::function<void()>* chore = nullptr;
 
   CallReport* report = nullptr;
-  std::optional<Error> error;
+  // It lives as long as the group.
+  const Error* error = nullptr;
   // Publishes the two fields above.
   std::atomic<bool> done{false};
 

@@ -7,6 +7,7 @@
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
 #include "engine/settings.hpp"
+#include "reduce/float_mode.hpp"
 #include "ringfold/transport.hpp"
 
 namespace ringfold::detail {
@@ -55,6 +56,7 @@ std::uint8_t Selector::look_up(std::string_view name, bool from_settings) const 
 }
 
 std::uint8_t Selector::cheapest(int size_class, bool narrow) const {
+  const DefaultFloatMode float_mode;
   const bool rounds_once = reproducible_ || (narrow && layout_.hosts == 1);
   // Between hosts, all-to-all traffic would cross each host's link once for every local rank.
   const bool may_be_direct = rounds_once || layout_.hosts == 1 || layout_.ranks == 2;

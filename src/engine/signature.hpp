@@ -20,6 +20,7 @@ class Signature {
 
   // Counts the group's calls from 1.
   std::uint64_t number() const { return words_[0]; }
+  void set_number(std::uint64_t number) { words_[0] = number; }
   std::uint64_t count() const { return words_[1]; }
   DataType type() const { return field<DataType>(0); }
   Op op() const { return field<Op>(1); }

@@ -9,6 +9,8 @@
 namespace ringfold::detail {
 namespace {
 
+constexpr unsigned kPatience = 300;
+
 // Both make some 10 microseconds: a round that asks a socket takes far longer than one that does
 // not.
 constexpr unsigned kMappedSpins = 300;
@@ -27,7 +29,10 @@ Waiter::Waiter(const Mesh& mesh) : mesh_(mesh), alarm_(eventfd(0, EFD_CLOEXEC | 
   for (const Member& member : mesh.members)
     pumped_ |= member.kind != nullptr && !member.kind->mapped;
   // With more ranks than processors, a spinning rank keeps the one that it waits for from running.
-  if (mesh.members[mesh.rank].crowding <= 1) spins_ = pumped_ ? kPumpedSpins : kMappedSpins;
+  if (mesh.members[mesh.rank].crowding <= 1) {
+    patience_ = pumped_ ? 0 : kPatience;
+    spins_ = pumped_ ? kPumpedSpins : kMappedSpins;
+  }
   descriptors_.push_back({alarm_.get(), POLLIN, 0});
   for (const auto& transport : mesh.transports) {
     descriptors_.push_back({transport->descriptor(), POLLIN, 0});

@@ -20,6 +20,10 @@ class Waiter {
  public:
   explicit Waiter(const Mesh& mesh);
 
+  // How often to ask for a message in a tight loop, the first part of spinning: about as long as a
+  // cache line takes between the furthest cores.
+  unsigned patience() const { return patience_; }
+
   // Something moved, so the next wait starts with spinning again.
   void reset() { idle_rounds_ = 0; }
 
@@ -30,7 +34,7 @@ class Waiter {
     if (pumped_ && pump()) return true;
     if (++idle_rounds_ > spins_) return yield(background);
 #if defined(__x86_64__)
-    if (idle_rounds_ > 32) __builtin_ia32_pause();
+    __builtin_ia32_pause();
 #elif defined(__aarch64__)
     asm volatile("isb");
 #endif
@@ -50,6 +54,7 @@ class Waiter {
 
   const Mesh& mesh_;
   bool pumped_ = false;
+  unsigned patience_ = 0;
   unsigned spins_ = 0;
   unsigned idle_rounds_ = 0;
   Deadline yield_until_;

@@ -24,8 +24,8 @@ constexpr Operand peer(int rank) { return {Place::peer, rank}; }
 // Takes one block from each source, reduces them in order if there are several, and gives the
 // result to every destination.
 struct Step {
+  // In each of the two, at most one is local and no peer comes twice.
   std::vector<Operand> sources;
-  // At most one is local, and no peer comes twice.
   std::vector<Operand> destinations;
   // The block that all local operands name.
   int block = 0;

@@ -56,10 +56,11 @@ void PlanBuilder::start_lane(int channel) {
 
 void PlanBuilder::step(std::vector<Operand> sources, std::vector<Operand> destinations) {
   require(!sources.empty() && !destinations.empty(), "a step needs a source and a destination");
-  require(std::count_if(destinations.begin(), destinations.end(), is_local) <= 1,
-          "a step has at most one local destination");
+
   Step made{.sources = std::move(sources), .destinations = std::move(destinations), .block = -1};
   for (const std::vector<Operand>* side : {&made.sources, &made.destinations}) {
+    require(std::count_if(side->begin(), side->end(), is_local) <= 1,
+            "a step has at most one local source and one local destination");
     for (const Operand& operand : *side) {
       if (!is_local(operand)) continue;
       require(made.block < 0 || made.block == operand.index, "a step names one block");

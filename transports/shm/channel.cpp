@@ -38,36 +38,41 @@ void copy_tiny(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes == 1) *to = *from;
 }
 
-// A slot that several ranks read goes to the last of them.
-void let_go(SlotPool& pool, const Slot& slot, std::size_t bytes, bool shared) noexcept {
-  if (!shared || slot.header().readers.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    pool.recycle(slot, bytes);
-  }
+// Takes a line for writing ahead of time, so that the next message does not wait for it.
+void claim_line(const Cell& cell) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(cell));
+#else
+  __builtin_prefetch(&cell, 1);
+#endif
 }
 
 }  // namespace
 
 Channel::Channel(Link& link, transport::ChannelId id)
-    : link_(link), pool_(link.endpoint().pool), id_(id) {}
+    : link_(link), pool_(link.endpoint().pool), id_(id), outbound_(&link.make_outbound(id)) {}
 
 Channel::~Channel() {
   cancel();
-  if (outbound_ != nullptr) link_.retire_outbound(*outbound_);
-  // Unread messages hold slots that the host can use again.
-  for (std::uint32_t unread = 0; unread < kRingCells && poll() != nullptr; ++unread) {
-    release_slot();
-    ++received_;
+  // A slot that a loan was read into is this rank's; one that came with a message stays with it.
+  if (held_ && next_inbound().carriage() == Carriage::loan) release_slot();
+  if (inbound_ == nullptr) inbound_ = link_.find_inbound(id_, inbound_list_version_);
+  if (inbound_ != nullptr) {
+    // A peer that closed first may have done so before this end's ring was there to be marked.
+    if (inbound_->sender_closed.load(std::memory_order_acquire) != 0) {
+      outbound_->receiver_closed.store(1, std::memory_order_relaxed);
+    }
+    inbound_->receiver_closed.store(1, std::memory_order_release);
   }
-  if (inbound_ != nullptr) inbound_->receiver_closed.store(1, std::memory_order_release);
+  outbound_->sender_closed.store(1, std::memory_order_release);
+  link_.retire_outbound(*outbound_, sent_);
 }
 
 bool Channel::writable(std::size_t bytes) {
   const std::uint32_t limit = bytes > kLargestDeeplyQueued ? transport::kMinCredit : kRingCells;
-  return (outbound_ != nullptr && sent_ - known_released_ < limit) || renew_credit(limit);
-}
-
-[[gnu::noinline]] bool Channel::renew_credit(std::uint32_t limit) {
-  if (outbound_ == nullptr) outbound_ = &link_.make_outbound(id_);
+  if (sent_ - known_released_ < limit) [[likely]] {
+    return true;
+  }
   known_released_ = outbound_->released.load(std::memory_order_acquire);
   return sent_ - known_released_ < limit;
 }
@@ -97,6 +102,7 @@ void Channel::send(const transport::Envelope& envelope, const std::byte* data, s
   }
   copy_by_words(cell.envelope, envelope);
   cell.sequence.store(++sent_, std::memory_order_release);
+  claim_line(next_outbound());
   link_.wake_peer();
 }
 
@@ -146,7 +152,7 @@ Slot Channel::stage(const std::byte* data, std::size_t bytes) {
 void Channel::drop_reservation() noexcept {
   if (link_.endpoint().reserver == this) link_.endpoint().reserver = nullptr;
   if (!reserved_) return;
-  let_go(pool_, std::exchange(reserved_, {}), reserved_bytes_,
+  pool_.let_go(std::exchange(reserved_, {}), reserved_bytes_,
          std::exchange(reserved_is_shared_, false));
 }
 
@@ -243,7 +249,7 @@ void Channel::release() {
 
 void Channel::release_slot() noexcept {
   if (!held_) return;
-  let_go(pool_, std::exchange(held_, {}), message_.bytes, std::exchange(held_is_shared_, false));
+  pool_.let_go(std::exchange(held_, {}), message_.bytes, std::exchange(held_is_shared_, false));
 }
 
 void Channel::cancel() noexcept {

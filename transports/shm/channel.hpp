@@ -5,7 +5,7 @@
 
 namespace ringfold::detail::shm {
 
-// A pair of single-producer rings, each made when its direction is first used.
+// A pair of single-producer rings, one made by each end.
 class Channel final : public transport::Channel {
  public:
   Channel(Link& link, transport::ChannelId id);
@@ -32,7 +32,6 @@ class Channel final : public transport::Channel {
   Cell& next_outbound() const { return outbound_->cells[sent_ % kRingCells]; }
   Cell& next_inbound() const { return inbound_->cells[received_ % kRingCells]; }
   bool worth_lending(std::size_t bytes) const;
-  bool renew_credit(std::uint32_t limit);
   void carry_out_of_cell(Cell& cell, const std::byte* data, std::size_t bytes, bool lent);
   Slot stage(const std::byte* data, std::size_t bytes);
   void drop_reservation() noexcept;
@@ -44,7 +43,7 @@ class Channel final : public transport::Channel {
   SlotPool& pool_;
   transport::ChannelId id_;
 
-  Ring* outbound_ = nullptr;
+  Ring* outbound_;
   std::uint32_t sent_ = 0;
   // The peer's count of released messages when last seen. Looking costs a cache miss.
   std::uint32_t known_released_ = 0;

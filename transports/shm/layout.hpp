@@ -76,6 +76,7 @@ struct Ring {
   alignas(kApart) std::atomic<transport::ChannelId> id;
   Offset next;
   std::atomic<std::uint32_t> loans_revoked;
+  std::atomic<std::uint32_t> sender_closed;
   // Answers `refused`: the message with this sequence is now in `restaged_slot`.
   std::atomic<std::uint64_t> restaged;
   SlotName restaged_slot;

@@ -16,6 +16,7 @@ void wipe(Ring& ring) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   for (Cell& cell : ring.cells) cell.sequence.store(0, kRelaxed);
   ring.loans_revoked.store(0, kRelaxed);
+  ring.sender_closed.store(0, kRelaxed);
   ring.restaged.store(0, kRelaxed);
   ring.released.store(0, kRelaxed);
   ring.receiver_closed.store(0, kRelaxed);
@@ -58,18 +59,17 @@ bool Link::answer_doorbell() {
 Ring& Link::make_outbound(transport::ChannelId id) {
   Segment& own = endpoint_.pool.own_segment();
   RingList& list = own.header().rings[peer_];
-  const auto reusable = std::find_if(retired_.begin(), retired_.end(), [](const Ring* ring) {
-    return ring->receiver_closed.load(std::memory_order_acquire) != 0;
-  });
+  sweep_retired();
   Ring* ring = nullptr;
-  if (reusable != retired_.end()) {
-    ring = *reusable;
-    retired_.erase(reusable);
+  if (!reusable_.empty()) {
+    ring = reusable_.back();
+    reusable_.pop_back();
     wipe(*ring);
     ring->id.store(id, std::memory_order_release);
   } else {
     // Room now, so that retiring cannot fail.
-    if (retired_.capacity() <= outbound_count_) retired_.reserve(2 * outbound_count_ + 1);
+    retired_.reserve(std::bit_ceil(outbound_count_ + 1));
+ reusable_.reserve(retired_.capacity());
     const Offset offset = endpoint_.pool.carve(sizeof(Ring));
     ++outbound_count_;
     ring = own.at<Ring>(offset);
@@ -81,7 +81,26 @@ Ring& Link::make_outbound(transport::ChannelId id) {
   return *ring;
 }
 
-void Link::retire_outbound(Ring& ring) noexcept { retired_.push_back(&ring); }
+void Link::retire_outbound(Ring& ring, std::uint32_t sent) noexcept {
+  retired_.push_back({&ring, sent});
+  sweep_retired();
+}
+
+// Once both ends have closed, the slots of messages that were never read can be used again.
+void Link::sweep_retired() noexcept {
+  std::erase_if(retired_, [this](const Retired& retired) {
+    Ring& ring = *retired.ring;
+    if (ring.receiver_closed.load(std::memory_order_acquire) == 0) return false;
+    for (std::uint32_t unread = ring.released.load(); unread != retired.sent; ++unread) {
+      const Cell& cell = ring.cells[unread % kRingCells];
+      const bool shared = cell.carriage() == Carriage::shared_slot;
+      if (!shared && cell.carriage() != Carriage::slot) continue;
+      endpoint_.pool.let_go(endpoint_.pool.find(cell.slot, cell.bytes()), cell.bytes(), shared);
+    }
+    reusable_.push_back(&ring);
+    return true;
+  });
+}
 
 Ring* Link::find_inbound(transport::ChannelId id, std::uint32_t& version) const {
   const RingList& list = header_.rings[endpoint_.pool.rank()];

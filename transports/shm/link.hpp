@@ -56,9 +56,9 @@ class Link final : public transport::Link {
   }
 
   Ring& make_outbound(transport::ChannelId id);
-  void retire_outbound(Ring& ring) noexcept;
+  void retire_outbound(Ring& ring, std::uint32_t sent) noexcept;
 
-  // Null until the peer has sent on that channel. `version` starts at 0 and belongs to the caller.
+  // Null until the peer has opened that channel. `version` starts at 0 and belongs to the caller.
   Ring* find_inbound(transport::ChannelId id, std::uint32_t& version) const;
 
   bool takes_loans() const { return takes_loans_; }
@@ -68,7 +68,13 @@ class Link final : public transport::Link {
   bool read_loan(std::uint64_t address, std::byte* landing, std::size_t bytes) const;
 
  private:
+  struct Retired {
+ Ring* ring;
+ std::uint32_t sent;
+};
+
   void ring_doorbell() const noexcept;
+  void sweep_retired() noexcept;
 
   Endpoint& endpoint_;
   int peer_;
@@ -79,7 +85,8 @@ class Link final : public transport::Link {
   bool takes_loans_ = true;
   std::string_view gone_;
   std::size_t outbound_count_ = 0;
-  std::vector<Ring*> retired_;
+  std::vector<Retired> retired_;
+  std::vector<Ring*> reusable_;
 };
 
 }  // namespace ringfold::detail::shm

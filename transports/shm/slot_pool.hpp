@@ -58,6 +58,13 @@ class SlotPool {
     }
   }
 
+  // A slot that several ranks read goes to the last of them.
+  void let_go(const Slot& slot, std::size_t bytes, bool shared) noexcept {
+    if (!shared || slot.header().readers.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      recycle(slot, bytes);
+    }
+  }
+
   // The slot that a peer named; empty if there is no such slot.
   Slot find(SlotName name, std::size_t bytes) const {
     const auto owner = static_cast<std::size_t>(name.owner);
