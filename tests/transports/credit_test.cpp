@@ -97,6 +97,25 @@ TEST_CASE("memory stays flat while channels come and go") {
   });
 }
 
+TEST_CASE("memory stays flat while messages go to channels that close unread") {
+  const bool closes_first = GENERATE(false, true);
+  check_linked(2, [&](Rank& me) {
+    std::size_t before = 0;
+    for (std::uint64_t id = 0; id < 300; ++id) {
+      if (id == 50) before = resident_bytes();
+      ChannelPtr channel = me.link().open(id);
+      if (me.rank() == 1 && closes_first) channel.reset();
+      me.meet();
+      if (me.rank() == 0) {
+        send(me, *channel, {id, 100000});
+        flush(me, *channel);
+      }
+      me.meet();
+    }
+    expect_growth_below(std::size_t{8} << 20, before);
+  });
+}
+
 TEST_CASE("hundreds of idle channels are cheap") {
   check_linked(2, [](Rank& me) {
     const std::size_t before = resident_bytes();
