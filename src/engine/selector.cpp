@@ -15,14 +15,14 @@ namespace {
 
 // Only their ratios matter: they place the sizes at which one algorithm gives way to the next.
 constexpr Costs kMappedCosts{
-    .latency = 100e-9, .per_message = 30e-9, .per_sent_byte = 30e-12, .per_reduced_byte = 15e-12};
+    .latency = 200e-9, .per_message = 30e-9, .per_sent_byte = 30e-12, .per_reduced_byte = 15e-12};
 constexpr Costs kLoopbackCosts{
     .latency = 3e-6, .per_message = 3e-6, .per_sent_byte = 200e-12, .per_reduced_byte = 15e-12};
 constexpr Costs kNetworkCosts{
     .latency = 25e-6, .per_message = 3e-6, .per_sent_byte = 800e-12, .per_reduced_byte = 15e-12};
 
 // Where ranks take turns on a processor, each message on a chain waits for a turn.
-constexpr double kTurnSeconds = 1.5e-6;
+constexpr double kTurnSeconds = 3e-6;
 
 Costs costs_of(const Layout& layout) {
   Costs costs = layout.mapped ? kMappedCosts : layout.hosts == 1 ? kLoopbackCosts : kNetworkCosts;
@@ -78,10 +78,7 @@ std::uint8_t Selector::cheapest(int size_class, bool narrow) const {
 
 std::size_t Selector::slice_bytes(const Algorithm& algorithm) const {
   // Slots that stay in a core's own cache are the fastest; a socket wants few, large writes.
-  const bool in_cache = layout_.mapped && layout_.crowding <= 1;
-  const std::size_t largest = getenv("SL") ? atoi(getenv("SL")) << 10
-                              : in_cache   ? std::size_t{64} << 10
-                                           : transport::kMaxMessageBytes;
+  const std::size_t largest = layout_.mapped ? std::size_t{64} << 10 : transport::kMaxMessageBytes;
   // Keeps the memory in flight from growing with the number of peers.
   constexpr std::size_t kAllPeersBytes = std::size_t{1} << 20;
   const std::size_t peers = algorithm.direct ? std::max(layout_.ranks - 1, 1) : 1;
