@@ -1,37 +1,27 @@
 #pragma once
 
-#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string_view>
 
 #include "ringfold/export.h"
+#include "ringfold/request.hpp"
 #include "ringfold/types.hpp"
 
 namespace ringfold {
 
 namespace detail {
 class Group;
-}  // namespace detail
+}
 
-struct CallOptions {
-  // Overrides the context's algorithm; all ranks must pass the same.
-  std::string_view algorithm;
-  // Overrides the context's timeout.
-  std::optional<std::chrono::milliseconds> timeout;
-};
+// Elements in each rank's share, by rank. The shares lie side by side in the buffer.
+using Counts = std::span<const std::size_t>;
 
-// What one rank did in one call. The strings are static, and end in a null character.
-struct CallReport {
-  std::string_view algorithm;
-  // The transports that link the group, such as "shm" or "shm+tcp"; "none" for one rank.
-  std::string_view transport;
-  // Payload that this rank sent, counted as it crossed, once for each receiving peer.
-  std::uint64_t sent_bytes = 0;
-  // The least that the busiest rank can send: for all-reduce, 2(N-1)/N of the elements, rounded up.
-  std::uint64_t bound_bytes = 0;
-};
+inline constexpr int kAnySource = -1;
+inline constexpr int kAnyTag = -1;
+inline constexpr int kNoColor = -1;
 
 // Totals over the calls that succeeded on this rank.
 struct Statistics {
@@ -40,61 +30,133 @@ struct Statistics {
   std::uint64_t bound_bytes = 0;
 };
 
-// A call in flight, which advances on the context's progress thread. Its buffers belong to the
-// call until it has finished. Use a request from one thread at a time.
-class RINGFOLD_API Request {
- public:
-  // A request that has already finished.
-  Request() noexcept;
-  Request(Request&& other) noexcept;
-  // Both wait for an unfinished call. An error is not lost: the communicator's next call raises it.
-  Request& operator=(Request&& other) noexcept;
-  ~Request();
-
-  // Whether the call has finished. Throws its error if it failed.
-  bool test();
-
-  // Returns once the call has finished. Throws its error if it failed.
-  CallReport wait();
-
- private:
-  friend class Communicator;
-  struct State;
-  explicit Request(std::unique_ptr<State> state) noexcept;
-  void finish() noexcept;
-
-  std::unique_ptr<State> state_;
-};
-
 // A group of ranks that call collectives together: the same calls, in the same order, with the same
-// count, type and operation. Copies refer to the same group and keep its context alive.
+// count, type, operation and root. Copies refer to the same group and keep its context alive.
 //
-// Any thread may call; calls on one communicator run in the order they were made. A call refused
-// for its arguments moves no data but keeps its place in that order, so ranks stay in step only if
-// all of them were refused. Any other error is final: every later call throws it again. Once a
-// call has ended, even with an error, nothing writes its buffers.
+// Any thread may call; collectives on one communicator run in the order they were made. One that is
+// refused for its arguments moves no data but keeps its place in that order, so ranks stay in step
+// only if all of them were refused. Any other error is final: every later call throws it again.
+// Once a call has ended, even with an error, nothing writes its buffers.
+//
+// Input and output do not overlap, unless the call is in place: they are the same buffer, or the
+// one that holds a single share is this rank's share of the other. A buffer or counts that only the
+// root needs are ignored on other ranks. Each call has an _async form that returns at once.
 class RINGFOLD_API Communicator {
  public:
   // Refers to no group; every call on it throws.
   Communicator() noexcept = default;
+  explicit operator bool() const noexcept { return group_ != nullptr; }
 
   int rank() const;
   int size() const;
 
-  // Leaves op(input of rank 0, ..., input of rank N-1) in every rank's output, element by element.
-  // The two buffers are either the same or do not overlap.
-  CallReport all_reduce(const ConstBuffer& input, const Buffer& output, Op op = Op::sum,
+  // Every rank gets the reduction of all ranks' inputs, element by element.
+  CallReport all_reduce(const ConstBuffer& input, const Buffer& output, Reduction op = {},
                         const CallOptions& options = {});
-  CallReport all_reduce(const Buffer& data, Op op = Op::sum, const CallOptions& options = {}) {
+  CallReport all_reduce(const Buffer& data, Reduction op = {}, const CallOptions& options = {}) {
     return all_reduce(data, data, op, options);
   }
 
+  // The root gets it.
+  CallReport reduce(const ConstBuffer& input, const Buffer& output, int root, Reduction op = {},
+                    const CallOptions& options = {});
+
+  // Each rank gets its share of it.
+  CallReport reduce_scatter(const ConstBuffer& input, const Buffer& output, Reduction op = {},
+                            const CallOptions& options = {});
+  CallReport reduce_scatter_v(const ConstBuffer& input, const Buffer& output, Counts counts,
+                              Reduction op = {}, const CallOptions& options = {});
+
+  // Every rank gets the root's input.
+  CallReport broadcast(const ConstBuffer& input, const Buffer& output, int root,
+                       const CallOptions& options = {});
+  CallReport broadcast(const Buffer& data, int root, const CallOptions& options = {}) {
+    return broadcast(data, data, root, options);
+  }
+
+  // Every rank gets all ranks' inputs, side by side in rank order.
+  CallReport all_gather(const ConstBuffer& input, const Buffer& output,
+                        const CallOptions& options = {});
+  CallReport all_gather_v(const ConstBuffer& input, const Buffer& output, Counts counts,
+                          const CallOptions& options = {});
+
+  // The root gets them.
+  CallReport gather(const ConstBuffer& input, const Buffer& output, int root,
+                    const CallOptions& options = {});
+  CallReport gather_v(const ConstBuffer& input, const Buffer& output, Counts counts, int root,
+                      const CallOptions& options = {});
+
+  // Each rank gets its share of the root's input.
+  CallReport scatter(const ConstBuffer& input, const Buffer& output, int root,
+                     const CallOptions& options = {});
+  CallReport scatter_v(const ConstBuffer& input, const Buffer& output, Counts counts, int root,
+                       const CallOptions& options = {});
+
+  // Share s of rank r's output is share r of rank s's input. In place, the two counts are equal.
+  CallReport all_to_all(const ConstBuffer& input, const Buffer& output,
+                        const CallOptions& options = {});
+  CallReport all_to_all_v(const ConstBuffer& input, const Buffer& output, Counts input_counts,
+                          Counts output_counts, const CallOptions& options = {});
+
+  // Returns once every rank has called it.
+  CallReport barrier(const CallOptions& options = {});
+
+  // Sends and receives are independent of collectives. Tags are 0 or more. A receive takes the
+  // oldest message that matches. A send may return before that, or may wait for it.
+  CallReport send(const ConstBuffer& data, int destination, int tag = 0,
+                  const CallOptions& options = {});
+  // The message may be shorter than the buffer. If it is longer, or of another type, the receive
+  // is refused and the message stays for a later one.
+  CallReport receive(const Buffer& data, int source, int tag = 0, const CallOptions& options = {});
+
   [[nodiscard]] Request all_reduce_async(const ConstBuffer& input, const Buffer& output,
-                                         Op op = Op::sum, const CallOptions& options = {});
-  [[nodiscard]] Request all_reduce_async(const Buffer& data, Op op = Op::sum,
+                                         Reduction op = {}, const CallOptions& options = {});
+  [[nodiscard]] Request all_reduce_async(const Buffer& data, Reduction op = {},
                                          const CallOptions& options = {}) {
     return all_reduce_async(data, data, op, options);
   }
+  [[nodiscard]] Request reduce_async(const ConstBuffer& input, const Buffer& output, int root,
+                                     Reduction op = {}, const CallOptions& options = {});
+  [[nodiscard]] Request reduce_scatter_async(const ConstBuffer& input, const Buffer& output,
+                                             Reduction op = {}, const CallOptions& options = {});
+  [[nodiscard]] Request reduce_scatter_v_async(const ConstBuffer& input, const Buffer& output,
+                                               Counts counts, Reduction op = {},
+                                               const CallOptions& options = {});
+  [[nodiscard]] Request broadcast_async(const ConstBuffer& input, const Buffer& output, int root,
+                                        const CallOptions& options = {});
+  [[nodiscard]] Request broadcast_async(const Buffer& data, int root,
+                                        const CallOptions& options = {}) {
+    return broadcast_async(data, data, root, options);
+  }
+  [[nodiscard]] Request all_gather_async(const ConstBuffer& input, const Buffer& output,
+                                         const CallOptions& options = {});
+  [[nodiscard]] Request all_gather_v_async(const ConstBuffer& input, const Buffer& output,
+                                           Counts counts, const CallOptions& options = {});
+  [[nodiscard]] Request gather_async(const ConstBuffer& input, const Buffer& output, int root,
+                                     const CallOptions& options = {});
+  [[nodiscard]] Request gather_v_async(const ConstBuffer& input, const Buffer& output,
+                                       Counts counts, int root, const CallOptions& options = {});
+  [[nodiscard]] Request scatter_async(const ConstBuffer& input, const Buffer& output, int root,
+                                      const CallOptions& options = {});
+  [[nodiscard]] Request scatter_v_async(const ConstBuffer& input, const Buffer& output,
+                                        Counts counts, int root, const CallOptions& options = {});
+  [[nodiscard]] Request all_to_all_async(const ConstBuffer& input, const Buffer& output,
+                                         const CallOptions& options = {});
+  [[nodiscard]] Request all_to_all_v_async(const ConstBuffer& input, const Buffer& output,
+                                           Counts input_counts, Counts output_counts,
+                                           const CallOptions& options = {});
+  [[nodiscard]] Request barrier_async(const CallOptions& options = {});
+  [[nodiscard]] Request send_async(const ConstBuffer& data, int destination, int tag = 0,
+                                   const CallOptions& options = {});
+  [[nodiscard]] Request receive_async(const Buffer& data, int source, int tag = 0,
+                                      const CallOptions& options = {});
+
+  // Collective. Ranks that give the same colour, 0 or more, form a new group, ordered by key and
+  // then by rank. kNoColor gives an empty communicator.
+  Communicator split(int color, int key = 0);
+
+  // Collective. The same ranks, with an order of calls, tags and errors of their own.
+  Communicator duplicate() { return split(0); }
 
   // Ends this group's calls, present and future, on every rank, with ErrorCode::aborted.
   // Does not wait for other ranks. Safe while other threads are inside calls.
@@ -105,7 +167,6 @@ class RINGFOLD_API Communicator {
  private:
   friend class Context;
   explicit Communicator(std::shared_ptr<detail::Group> group) noexcept;
-  detail::Group& group() const;
 
   std::shared_ptr<detail::Group> group_;
 };

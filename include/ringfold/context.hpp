@@ -6,10 +6,34 @@
 
 namespace ringfold {
 
+// Memory that the other ranks of this host can read where it lies, so that calls on large parts of
+// it need no staging copy. Without such ranks it is ordinary memory. It keeps its context alive,
+// must outlive the calls that use it, and is shared with a forked child rather than copied.
+class RINGFOLD_API Allocation {
+ public:
+  Allocation() noexcept = default;
+
+  // Aligned to a page, and zero at first. Null if the size is 0.
+  void* data() const noexcept { return memory_.get(); }
+  std::size_t size() const noexcept { return memory_ ? size_ : 0; }
+
+  template <Element T>
+  std::span<T> as() const noexcept {
+    return {static_cast<T*>(data()), size() / sizeof(T)};
+  }
+
+ private:
+  friend class Context;
+
+  // Copies share the memory.
+  std::shared_ptr<void> memory_;
+  std::size_t size_ = 0;
+};
+
 // One rank's membership of a job: its links, its progress thread and its view of the others'
 // health. A process may hold several, so ranks may be threads. Making one returns once all ranks
 // are connected, or throws on all of them. It closes, without waiting for other ranks, when the
-// last Context, Communicator and Request that refer to it are gone.
+// last Context, Communicator, Request and Allocation that refer to it are gone.
 class RINGFOLD_API Context {
  public:
   // From RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT. With no launcher it is a job of one rank.
@@ -22,6 +46,9 @@ class RINGFOLD_API Context {
 
   // The group of all ranks.
   Communicator world() const { return world_; }
+
+  // Not collective; each rank may use such memory, or not, as it likes.
+  Allocation allocate(std::size_t bytes) const;
 
  private:
   explicit Context(std::shared_ptr<detail::Group> world) noexcept;

@@ -16,6 +16,11 @@ struct FeatureInfo {
   std::string detail;
 };
 
+struct AlgorithmInfo : FeatureInfo {
+  // Such as "all_reduce". It serves their uneven forms too.
+  std::vector<std::string> collectives;
+};
+
 struct SettingInfo {
   // The environment variable.
   std::string name;
@@ -31,7 +36,7 @@ struct Info {
   std::vector<FeatureInfo> transports;
   // Fast paths that the machine may refuse, such as single-copy transfer.
   std::vector<FeatureInfo> features;
-  std::vector<FeatureInfo> algorithms;
+  std::vector<AlgorithmInfo> algorithms;
   std::vector<SettingInfo> settings;
 };
 

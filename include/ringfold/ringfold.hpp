@@ -5,5 +5,6 @@
 #include "ringfold/context.hpp"
 #include "ringfold/error.hpp"
 #include "ringfold/info.hpp"
+#include "ringfold/request.hpp"
 #include "ringfold/startup.hpp"
 #include "ringfold/types.hpp"

@@ -25,6 +25,7 @@ struct Options {
   std::optional<std::chrono::milliseconds> timeout;
   std::string interface_name;
   std::string single_copy;
+  std::string host_id;
 };
 
 // Names one job. One process creates it and hands its bytes to every rank by any means.

@@ -36,6 +36,8 @@ struct Message {
   std::size_t bytes = 0;
   // The whole payload if it is readable already, at any alignment; otherwise null: see fetch().
   const std::byte* data = nullptr;
+  // `data` is the sender's own buffer: ask intact() after reading it.
+  bool borrowed = false;
 };
 
 // An ordered, two-way stream of messages to one peer, with its own credit: a channel that nobody
@@ -73,6 +75,10 @@ class RINGFOLD_API Channel {
   // null or the channel prefers, in the channel's own memory; the result says where. A payload
   // that its sender has cancelled never arrives in altered form.
   virtual const std::byte* fetch(std::byte* landing) = 0;
+
+  // For a borrowed message: false if its sender has cancelled it, in which case what was read may
+  // be anything.
+  virtual bool intact() { return true; }
 
   // Drops the polled message, whose payload has arrived, and returns its credit.
   virtual void release() = 0;
@@ -127,6 +133,12 @@ class RINGFOLD_API Transport {
   // outcome for each peer, in order, by the deadline.
   virtual std::vector<Connection> connect(std::span<const Peer> peers,
                                           std::chrono::steady_clock::time_point deadline) = 0;
+
+  // Zeroed, page-aligned memory that peers can address, so that payloads lent from it are read
+  // where they lie; or null if this transport has no such memory. Throws if there is none left.
+  virtual std::byte* allocate(std::size_t /*bytes*/) { return nullptr; }
+  // Nothing in it is on loan any more.
+  virtual void deallocate(std::byte* /*memory*/, std::size_t /*bytes*/) noexcept {}
 
   // Advances queued work and drains completions. Returns whether anything moved. The engine calls
   // it whenever it has to wait.

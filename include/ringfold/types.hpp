@@ -26,6 +26,8 @@ enum class DataType : std::uint8_t {
   bfloat16,
   float32,
   float64,
+  boolean,  // One byte. Any value but 0 is true; a reduction gives 0 or 1.
+  opaque,   // Anything else, for the calls that only copy.
 };
 
 // docs/numerics.md states what each operation computes.
@@ -35,30 +37,39 @@ enum class Op : std::uint8_t {
   min,
   max,
   average,  // Floating-point types only.
-  bit_and,  // Integer types only, as are all that follow.
+  bit_and,  // These three are for integer types and bool.
   bit_or,
   bit_xor,
-  truncated_average,  // The wrapped sum divided by the number of ranks, rounded towards zero.
+  truncated_average,  // Integer types only: the wrapped sum over N, rounded towards zero.
+  premultiplied_sum,  // Not for bool. See Reduction.
 };
 
-inline constexpr DataType kDataTypes[] = {DataType::int8,     DataType::uint8,   DataType::int16,
-                                          DataType::uint16,   DataType::int32,   DataType::uint32,
-                                          DataType::int64,    DataType::uint64,  DataType::float16,
-                                          DataType::bfloat16, DataType::float32, DataType::float64};
+// The types that can be reduced.
+inline constexpr DataType kDataTypes[] = {
+    DataType::int8,    DataType::uint8,   DataType::int16,  DataType::uint16,  DataType::int32,
+    DataType::uint32,  DataType::int64,   DataType::uint64, DataType::float16, DataType::bfloat16,
+    DataType::float32, DataType::float64, DataType::boolean};
 
-inline constexpr Op kOps[] = {Op::sum,    Op::product, Op::min,
-                              Op::max,    Op::average, Op::bit_and,
-                              Op::bit_or, Op::bit_xor, Op::truncated_average};
+inline constexpr Op kOps[] = {Op::sum,
+                              Op::product,
+                              Op::min,
+                              Op::max,
+                              Op::average,
+                              Op::bit_and,
+                              Op::bit_or,
+                              Op::bit_xor,
+                              Op::truncated_average,
+                              Op::premultiplied_sum};
 
 // The enumerator's own spelling, or "invalid".
 RINGFOLD_API std::string_view to_string(DataType type) noexcept;
 RINGFOLD_API std::string_view to_string(Op op) noexcept;
 
-// Bytes in one element; 0 for a value outside the enum.
+// Bytes in one element; 1 for opaque, and 0 for a value outside the enum.
 constexpr std::size_t size_of(DataType type) noexcept {
   // One hexadecimal digit a type, from the right.
-  constexpr std::uint64_t kSizes = 0x8422'8844'2211;
-  return type <= DataType::float64 ? kSizes >> 4 * static_cast<int>(type) & 0xf : 0;
+  constexpr std::uint64_t kSizes = 0x11'8422'8844'2211;
+  return type <= DataType::opaque ? kSizes >> 4 * static_cast<int>(type) & 0xf : 0;
 }
 
 constexpr bool is_floating(DataType type) noexcept {
@@ -67,8 +78,27 @@ constexpr bool is_floating(DataType type) noexcept {
 
 // Whether `op` is defined on `type`.
 constexpr bool supports(DataType type, Op op) noexcept {
-  if (size_of(type) == 0 || op > Op::truncated_average) return false;
-  return op <= Op::max || (op == Op::average) == is_floating(type);
+  if (type > DataType::boolean || op > Op::premultiplied_sum) return false;
+  if (op <= Op::max) return true;
+  if (op == Op::premultiplied_sum) return type != DataType::boolean;
+  if (is_floating(type)) return op == Op::average;
+  return op != Op::average && (op != Op::truncated_average || type != DataType::boolean);
+}
+
+// An operation, with the factor that a pre-multiplied sum needs. An Op converts to one.
+struct Reduction {
+  constexpr Reduction(Op operation = Op::sum) noexcept : op(operation) {}
+
+  Op op;
+  double factor = 1;
+};
+
+// Each rank multiplies its input by its own factor, and the products are summed. For an integer
+// type the factor must be a whole number.
+constexpr Reduction premultiplied_sum(double factor) noexcept {
+  Reduction reduction(Op::premultiplied_sum);
+  reduction.factor = factor;
+  return reduction;
 }
 
 // Storage for the two 16-bit floating-point formats. They have no arithmetic of their own.
@@ -80,16 +110,16 @@ struct BFloat16 {
 };
 
 template <typename T>
-concept Element = (std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 8) ||
-                  std::is_same_v<T, float> || std::is_same_v<T, double> ||
-                  std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+concept Element = std::is_trivially_copyable_v<T> && sizeof(T) <= UINT32_MAX;
 
 template <Element T>
 constexpr DataType data_type_of() noexcept {
+  if (std::is_same_v<T, bool>) return DataType::boolean;
   if (std::is_same_v<T, Float16>) return DataType::float16;
   if (std::is_same_v<T, BFloat16>) return DataType::bfloat16;
   if (std::is_same_v<T, float>) return DataType::float32;
   if (std::is_same_v<T, double>) return DataType::float64;
+  if (!std::is_integral_v<T> || sizeof(T) > 8) return DataType::opaque;
   constexpr bool kSigned = std::is_signed_v<T>;
   if (sizeof(T) == 1) return kSigned ? DataType::int8 : DataType::uint8;
   if (sizeof(T) == 2) return kSigned ? DataType::int16 : DataType::uint16;
@@ -104,10 +134,16 @@ struct BasicBuffer {
   Void* data = nullptr;
   std::size_t count = 0;
   DataType type = DataType::uint8;
+  // size_of(type), unless the type is opaque.
+  std::uint32_t element_bytes = 1;
 
   constexpr BasicBuffer() noexcept = default;
   constexpr BasicBuffer(Void* first, std::size_t elements, DataType element_type) noexcept
-      : data(first), count(elements), type(element_type) {}
+      : BasicBuffer(first, elements, element_type,
+                    static_cast<std::uint32_t>(size_of(element_type))) {}
+  constexpr BasicBuffer(Void* first, std::size_t elements, DataType element_type,
+                        std::uint32_t bytes_each) noexcept
+      : data(first), count(elements), type(element_type), element_bytes(bytes_each) {}
 
   template <typename Range,
             typename T = std::remove_pointer_t<decltype(std::data(std::declval<Range&>()))>>
@@ -115,12 +151,13 @@ struct BasicBuffer {
       std::ranges::borrowed_range<Range>
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): constrained to ranges
   constexpr BasicBuffer(Range&& range) noexcept
-      : BasicBuffer(std::data(range), std::size(range), data_type_of<std::remove_const_t<T>>()) {}
+      : BasicBuffer(std::data(range), std::size(range), data_type_of<std::remove_const_t<T>>(),
+                    sizeof(T)) {}
 
   template <typename Other>
   requires std::is_convertible_v<Other*, Void*>
   constexpr BasicBuffer(const BasicBuffer<Other>& other) noexcept
-      : BasicBuffer(other.data, other.count, other.type) {}
+      : BasicBuffer(other.data, other.count, other.type, other.element_bytes) {}
 };
 
 using Buffer = BasicBuffer<void>;

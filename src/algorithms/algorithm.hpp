@@ -3,26 +3,54 @@
 #include <span>
 #include <string_view>
 
+#include "plan/collective.hpp"
 #include "plan/cost.hpp"
 #include "plan/plan_builder.hpp"
 #include "plan/rank_view.hpp"
 
 namespace ringfold::detail {
 
+// One algorithm's way of doing one collective. Both functions are pure, and are called only for
+// groups of two ranks or more.
+struct Method {
+  Collective collective;
+  Build build;
+  // `bytes` is the size of all blocks together.
+  Work (*work)(const Placement& on, double bytes);
+};
+
 struct Algorithm {
   std::string_view name;
   std::string_view summary;
-  // A pure function. It is called only for groups of two ranks or more.
-  void (*build)(PlanBuilder& plan, const RankView& me);
-  Work (*work)(int ranks, double bytes);
-  // Every rank talks to every other, and each element is reduced in one step over all ranks in rank
-  // order. That rounds once, and gives the bits of reproducible mode.
+  std::span<const Method> methods;
+  // Ranks talk to all others at once, and each element is reduced in one step over all ranks in
+  // rank order. That rounds once, and gives the bits of reproducible mode.
   bool direct = false;
+
+  // Null if it has none.
+  const Method* method_for(Collective collective) const;
 };
 
 // The order is the same on all ranks, so an index names an algorithm between them.
 std::span<const Algorithm* const> algorithms();
 
-Plan make_plan(const Algorithm& algorithm, const RankView& me);
+Plan make_plan(const Method& method, const RankView& me);
+Work work_of(const Method& method, const Placement& on, double bytes);
+
+// The cheapest algorithm that suits, as an index into algorithms(): what `auto` chooses.
+// `rounds_once` admits only direct ones.
+std::size_t cheapest(Collective collective, const Placement& on, const Machine& machine,
+                     double bytes, bool rounds_once);
+
+// Parts from which other algorithms are composed.
+void direct_reduce_scatter(PlanBuilder& plan, const RankView& me);
+void direct_all_gather(PlanBuilder& plan, const RankView& me);
+Work direct_exchange_work(const Placement& on, double bytes);
+void circulant_all_reduce(PlanBuilder& plan, const RankView& me);
+Work circulant_all_reduce_work(const Placement& on, double bytes);
+
+// A reduce-scatter's work, from that of the all-gather that mirrors it; and that of both in turn.
+Work with_reduction(Work all_gather, double reduced_bytes);
+Work twice(Work half);
 
 }  // namespace ringfold::detail

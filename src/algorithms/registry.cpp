@@ -2,10 +2,15 @@
 
 // One line an algorithm. Of two that cost the same, the earlier is chosen.
 #define RINGFOLD_ALGORITHMS(X) \
+  X(kDirect)                   \
   X(kOneShot)                  \
   X(kTwoShot)                  \
   X(kRing)                     \
-  X(kTree)
+  X(kTree)                     \
+  X(kRecursiveDoubling)        \
+  X(kCirculant)                \
+  X(kBinomial)                 \
+  X(kHierarchical)
 
 namespace ringfold::detail {
 
@@ -16,16 +21,6 @@ std::span<const Algorithm* const> algorithms() {
 #define RINGFOLD_ADDRESS(name) &(name),
   static constexpr const Algorithm* kAll[] = {RINGFOLD_ALGORITHMS(RINGFOLD_ADDRESS)};
   return kAll;
-}
-
-Plan make_plan(const Algorithm& algorithm, const RankView& me) {
-  PlanBuilder plan;
-  if (me.size() == 1) {
-    plan.step({input(0)}, {output(0)});
-  } else {
-    algorithm.build(plan, me);
-  }
-  return std::move(plan).finish();
 }
 
 }  // namespace ringfold::detail

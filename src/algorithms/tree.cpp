@@ -2,6 +2,7 @@
 // rank with children in one tree is a leaf of the other, so no rank sends more than twice the
 // buffer.
 
+#include <algorithm>
 #include <bit>
 
 #include "algorithms/algorithm.hpp"
@@ -64,21 +65,27 @@ void all_reduce(PlanBuilder& plan, const RankView& me) {
   }
 }
 
-Work work(int ranks, double bytes) {
-  const auto height = static_cast<double>(std::bit_width(static_cast<unsigned>(ranks)) - 1);
-  const double messages = ranks == 2 ? 2 : 4;
+Work work(const Placement& on, double bytes) {
+  const double height = ceil_log2(on.ranks + 1) - 1;
+  const double messages = std::min(on.ranks, 4);
   return {.depth = 2 * height,
+          .crossings = 2 * std::min<double>(height, ceil_log2(on.hosts) + 1),
           .messages = messages,
           .sent_bytes = messages * bytes / 2,
-          .reduced_bytes = 1.5 * bytes};
+          // A host's ranks are a stretch of each tree, with a few edges that leave it.
+          .host_bytes = std::min(on.hosts, 4) * bytes / 2 * (on.ranks_per_host > 1 ? 1.5 : 1),
+          .reduced_bytes = 1.5 * bytes,
+          .block_bytes = bytes / 2,
+          .relays = 2 * height - 1};
 }
+
+constexpr Method kMethods[] = {{Collective::all_reduce, all_reduce, work}};
 
 }  // namespace
 
 extern const Algorithm kTree{
     .name = "tree",
     .summary = "up and down two binary trees: logarithmic depth, up to twice the buffer sent",
-    .build = all_reduce,
-    .work = work};
+    .methods = kMethods};
 
 }  // namespace ringfold::detail

@@ -1,45 +1,26 @@
-// Every rank reduces one block for all, straight from the others, and hands it straight back.
+// Every rank reduces one block for all, straight from the others, and hands it straight on.
 
 #include "algorithms/algorithm.hpp"
 
 namespace ringfold::detail {
 namespace {
 
-void reduce_scatter(PlanBuilder& plan, const RankView& me) {
-  for (int places = 1; places < me.size(); ++places) {
-    plan.step({input(me.ahead(places))}, {peer(me.ahead(places))});
-  }
-  plan.step(me.in_rank_order(input(me.rank())), {output(me.rank())});
-}
-
-void all_gather(PlanBuilder& plan, const RankView& me) {
-  plan.step({output(me.rank())}, me.and_all_peers({}));
-  for (int places = 1; places < me.size(); ++places) {
-    plan.step({peer(me.behind(places))}, {output(me.behind(places))});
-  }
-}
-
 void all_reduce(PlanBuilder& plan, const RankView& me) {
-  plan.cut_into(me.size());
-  reduce_scatter(plan, me);
-  all_gather(plan, me);
+  plan.reduce_scatter_then_all_gather(direct_reduce_scatter, direct_all_gather, me);
 }
 
-Work work(int ranks, double bytes) {
-  const double messages = 2.0 * (ranks - 1);
-  return {.depth = 2,
-          .messages = messages,
-          .sent_bytes = messages * bytes / ranks,
-          .reduced_bytes = bytes};
+Work work(const Placement& on, double bytes) {
+  return with_reduction(twice(direct_exchange_work(on, bytes)), bytes);
 }
+
+constexpr Method kMethods[] = {{Collective::all_reduce, all_reduce, work}};
 
 }  // namespace
 
 extern const Algorithm kTwoShot{
     .name = "two_shot",
     .summary = "direct reduce-scatter, then direct all-gather: the fewest bytes in two rounds",
-    .build = all_reduce,
-    .work = work,
+    .methods = kMethods,
     .direct = true};
 
 }  // namespace ringfold::detail

@@ -22,17 +22,24 @@ std::string_view to_string(ErrorCode code) noexcept {
 }
 
 std::string_view to_string(DataType type) noexcept {
-  static constexpr std::string_view kNames[] = {"int8",    "uint8",    "int16",   "uint16",
-                                                "int32",   "uint32",   "int64",   "uint64",
-                                                "float16", "bfloat16", "float32", "float64"};
-  static_assert(std::size(kNames) == std::size(kDataTypes));
+  static constexpr std::string_view kNames[] = {
+      "int8",   "uint8",   "int16",    "uint16",  "int32",   "uint32", "int64",
+      "uint64", "float16", "bfloat16", "float32", "float64", "bool",   "opaque"};
+  static_assert(std::size(kNames) == std::size(kDataTypes) + 1);
   return pick(kNames, type);
 }
 
 std::string_view to_string(Op op) noexcept {
-  static constexpr std::string_view kNames[] = {"sum",    "product", "min",
-                                                "max",    "average", "bit_and",
-                                                "bit_or", "bit_xor", "truncated_average"};
+  static constexpr std::string_view kNames[] = {"sum",
+                                                "product",
+                                                "min",
+                                                "max",
+                                                "average",
+                                                "bit_and",
+                                                "bit_or",
+                                                "bit_xor",
+                                                "truncated_average",
+                                                "premultiplied_sum"};
   static_assert(std::size(kNames) == std::size(kOps));
   return pick(kNames, op);
 }

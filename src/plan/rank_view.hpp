@@ -1,18 +1,30 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
 #include "plan/plan.hpp"
 
 namespace ringfold::detail {
 
-// All that an algorithm knows of a group: how large it is, and where this rank stands.
+// All that an algorithm knows of a group: how large it is, where this rank and the root
+// stand, and which ranks share a host.
 class RankView {
  public:
-  RankView(int rank, int size) : rank_(rank), size_(size) {}
+  // `hosts` gives each rank's host, as any number; empty means one host.
+  RankView(int rank, int size, int root = 0, std::span<const int> hosts = {})
+      : rank_(rank), size_(size), root_(root), hosts_(hosts) {}
 
   int rank() const { return rank_; }
   int size() const { return size_; }
+
+  int root() const { return root_; }
+  bool is_root() const { return rank_ == root_; }
+  int host_of(int rank) const { return hosts_.empty() ? 0 : hosts_[rank]; }
+
+  // How many places this rank stands after the root.
+  int distance_from_root() const { return behind(root_); }
 
   // The rank so many places further round the ring, or back.
   int ahead(int places) const { return ((rank_ + places) % size_ + size_) % size_; }
@@ -20,6 +32,12 @@ class RankView {
 
   Operand next() const { return peer(ahead(1)); }
   Operand previous() const { return peer(behind(1)); }
+
+  // This rank's view of some of the ranks, which include it.
+  RankView among(const std::vector<int>& ranks) const {
+    const auto place = std::find(ranks.begin(), ranks.end(), rank_) - ranks.begin();
+    return {static_cast<int>(place), static_cast<int>(ranks.size())};
+  }
 
   // `first`, then every other rank, starting with the next so that not all ranks start at one.
   std::vector<Operand> and_all_peers(std::vector<Operand> first) const {
@@ -38,6 +56,8 @@ class RankView {
  private:
   int rank_;
   int size_;
+  int root_;
+  std::span<const int> hosts_;
 };
 
 }  // namespace ringfold::detail

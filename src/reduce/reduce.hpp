@@ -28,12 +28,21 @@ struct ReduceJob {
 // Expects the default floating-point mode: see DefaultFloatMode.
 using ReduceKernel = void (*)(const ReduceJob& job);
 
+// Writes each element times `factor`. Integers wrap, and their factor is a whole number of at most
+// 2^53 in magnitude. float64 multiplies by the factor; narrower floats multiply in float32 by the
+// factor rounded to that, and round the product to their own type. The two do not overlap.
+using ScaleKernel = void (*)(const std::byte* source, std::byte* destination, std::size_t count,
+                             double factor);
+
 // The kernels of one instruction set.
 struct KernelSet {
   // In lower case, such as "avx2".
   std::string_view name;
   // Null unless supports(type, op).
+  // A pre-multiplied sum's is that of the plain sum.
   ReduceKernel (*find)(DataType type, Op op);
+  // Null unless supports(type, Op::premultiplied_sum).
+  ScaleKernel (*find_scale)(DataType type);
 };
 
 // The sets that this processor can run, best first. Never empty. All give the same bits.

@@ -1,0 +1,74 @@
+// What calls take and give, besides their buffers.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "ringfold/export.h"
+
+namespace ringfold {
+
+namespace detail {
+struct PendingCall;
+}
+
+struct CallOptions {
+  // Overrides the context's algorithm; all ranks must pass the same.
+  std::string_view algorithm;
+  // Overrides the context's timeout.
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+// What one rank did in one call. The strings are static, and end in a null character.
+struct CallReport {
+  std::string_view algorithm;
+  // The transports that link the group, such as "shm" or "shm+tcp"; "none" for one rank.
+  std::string_view transport;
+  // Payload that this rank sent, counted as it crossed, once for each receiving peer.
+  std::uint64_t sent_bytes = 0;
+  // The least that the busiest rank can send: for all-reduce, 2(N-1)/N of the elements, rounded up.
+  // Where a rank knows only its own counts, it is the least that this rank can send.
+  std::uint64_t bound_bytes = 0;
+
+  // After a receive: who sent the message, its tag, and how many elements it had.
+  int source = -1;
+  int tag = -1;
+  std::size_t count = 0;
+};
+
+// A call in flight, which advances on the context's progress thread. Its buffers belong to the
+// call until it has finished or its request is gone. Use a request from one thread at a time.
+//
+// Dropping an unfinished request is safe. A collective is waited for, and if it fails, the
+// communicator's next call raises the error. A receive that has met no message is withdrawn. A send
+// that has met no receive is copied, and stays on offer while the communicator lives.
+class RINGFOLD_API Request {
+ public:
+  // A request that has already finished.
+  Request() noexcept;
+  explicit Request(std::unique_ptr<detail::PendingCall> call) noexcept;
+  Request(Request&& other) noexcept;
+  Request& operator=(Request&& other) noexcept;
+  ~Request();
+
+  // Whether the call has finished. Throws its error if it failed.
+  bool test();
+
+  // Returns once the call has finished. Throws its error if it failed.
+  CallReport wait();
+
+ private:
+  std::unique_ptr<detail::PendingCall> call_;
+};
+
+// Calls that are all started before any is waited for form a group that cannot deadlock, in
+// whatever order each rank starts its sends, its receives and its calls on different
+// communicators. Waits for all of them, then throws the first error, if any.
+RINGFOLD_API void wait_all(std::span<Request> requests);
+
+}  // namespace ringfold

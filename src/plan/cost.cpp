@@ -1,0 +1,47 @@
+#include "plan/cost.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace ringfold::detail {
+
+int ceil_log2(int count) {
+  return static_cast<int>(std::bit_width(static_cast<unsigned>(count - 1)));
+}
+
+std::size_t slice_bytes(std::size_t message_bytes, int longest_run, int fan) {
+  // Keeps the memory in flight from growing with the number of peers.
+  constexpr std::size_t kAllPeersBytes = std::size_t{1} << 20;
+  const std::size_t for_each_peer =
+      std::clamp(kAllPeersBytes / std::max(fan, 1), std::size_t{4} << 10, message_bytes);
+  // A slice holds whole elements.
+  return std::bit_floor(std::max<std::size_t>(for_each_peer / longest_run, 8));
+}
+
+double predicted_seconds(const Work& work, const Machine& machine) {
+  const LinkCosts& slowest = work.crossings > 0 ? machine.network : machine.local;
+  const auto slice =
+      static_cast<double>(slice_bytes(machine.message_bytes, work.longest_run, work.fan));
+  const double slices = std::max(1.0, std::ceil(work.block_bytes / slice));
+
+  const double chain = work.crossings * machine.network.latency +
+                       (work.depth - work.crossings) * machine.local.latency;
+  const double shared = machine.mapped && work.crossings == 0 ? work.shared_copies : 0;
+  const double moved = std::max(work.sent_bytes - shared * work.block_bytes, work.received_bytes);
+  const double busy =
+      std::max(moved * machine.local.per_byte + work.reduced_bytes * machine.per_reduced_byte +
+                   slices * work.messages * slowest.per_message,
+               work.host_bytes * machine.network.per_byte);
+  if (work.relays == 0) {
+    // Two slices are under way at a time, and each pair goes down the whole chain.
+    return chain + std::max(busy, (std::ceil(slices / 2) - 1) * chain);
+  }
+  const double crossing_share = work.crossings / work.depth;
+  const double per_byte =
+      crossing_share * machine.network.per_byte + (1 - crossing_share) * machine.local.per_byte;
+  return chain + busy +
+         work.relays * (std::min(work.block_bytes, slice) * per_byte + slowest.per_message);
+}
+
+}  // namespace ringfold::detail
