@@ -4,8 +4,8 @@ add_subdirectory(reduce)
 add_subdirectory(bootstrap)
 add_subdirectory(engine)
 
-add_library(ringfold SHARED api/communicator.cpp api/context.cpp api/info.cpp
-                            adapters/c/boundary.cpp adapters/c/communicator.cpp adapters/c/context.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp adapters/c/*.cpp)
+add_library(ringfold SHARED ${sources})
 add_library(ringfold::ringfold ALIAS ringfold)
 target_include_directories(ringfold PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -8,7 +8,7 @@ namespace ringfold {
 
 // Memory that the other ranks of this host can read where it lies, so that calls on large parts of
 // it need no staging copy. Without such ranks it is ordinary memory. It keeps its context alive,
-// must outlive the calls that use it, and is shared with a forked child rather than copied.
+// must outlive the calls that use it, and is not for a forked child to use.
 class RINGFOLD_API Allocation {
  public:
   Allocation() noexcept = default;

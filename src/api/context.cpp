@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "api/arguments.hpp"
 #include "base/errors.hpp"
 #include "bootstrap/exchange.hpp"
 #include "engine/group.hpp"
@@ -61,6 +62,29 @@ Context Context::from_store(Store& store, int rank, int size, const Options& opt
   return Context(detail::start(options, [&](const detail::JoinOptions& join) {
     return detail::join_by_store(store, rank, size, join);
   }));
+}
+
+Allocation Context::allocate(std::size_t bytes) const {
+  const std::shared_ptr<detail::Runtime> runtime = group_of(world_.group_).runtime();
+  Allocation allocation;
+  if (bytes == 0) return allocation;
+  if (bytes > detail::kMostBytes)
+    detail::fail(ErrorCode::out_of_memory, "{} bytes is more than any memory holds", bytes);
+  std::byte* memory = nullptr;
+  std::optional<Error> error;
+  runtime->driver.exclusively([&] {
+    try {
+      memory = runtime->allocator.allocate(bytes);
+    } catch (...) {
+      error = detail::current_error();
+    }
+  });
+  if (error) throw Error(*error);
+  allocation.size_ = bytes;
+  allocation.memory_.reset(memory, [runtime, bytes](std::byte* start) {
+    runtime->driver.exclusively([&] { runtime->allocator.deallocate(start, bytes); });
+  });
+  return allocation;
 }
 
 }  // namespace ringfold

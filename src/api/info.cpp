@@ -38,9 +38,11 @@ Info gather_info() {
   for (const TransportKind& kind : transport_kinds()) info.transports.push_back(probe(kind));
   for (const Algorithm* algorithm : algorithms()) {
     const bool allowed = algorithm->direct || !settings.reproducible;
-    info.algorithms.push_back(
+    AlgorithmInfo& entry = info.algorithms.emplace_back(AlgorithmInfo{
         {std::string(algorithm->name), allowed,
-         std::string(allowed ? algorithm->summary : "it cannot keep reproducible mode's order")});
+         std::string(allowed ? algorithm->summary : "it cannot keep reproducible mode's order")}});
+    for (const Method& method : algorithm->methods)
+      entry.collectives.emplace_back(to_string(method.collective));
   }
   return info;
 }

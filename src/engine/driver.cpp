@@ -47,14 +47,14 @@ inline void Driver::drive_until(Done done, bool background) {
       }
     } catch (...) {
       // A transport has failed as a whole.
-      for (Group* group = active_; group != nullptr; group = group->next_active) {
+      for (Group* group = active_; group != nullptr; group = group->next_listed) {
         group->fail_with_current_error();
       }
     }
   }
 }
 
-void Driver::run(Operation& operation) noexcept {
+void Driver::run(CollectiveOperation& operation) noexcept {
   if (!try_take_baton()) [[unlikely]] {
     return run_through_queue(operation);
   }
@@ -64,6 +64,13 @@ void Driver::run(Operation& operation) noexcept {
   if (!alone || operation.group->advance(operation, waiter_.patience()) != Progress::finished) {
     see_through(operation);
   }
+  return_baton();
+}
+
+void Driver::run(Transfer& transfer) noexcept {
+  if (!try_take_baton()) return run_through_queue(transfer);
+  if (attention_.load(std::memory_order_relaxed)) admit_queued();
+  see_through(transfer);
   return_baton();
 }
 
@@ -81,7 +88,7 @@ void Driver::run(Operation& operation) noexcept {
 }
 
 void Driver::exclusively(const std::function<void()>& chore) noexcept {
-  Operation operation(chore);
+  Chore operation(chore);
   run_through_queue(operation);
 }
 
@@ -160,29 +167,29 @@ void Driver::admit_queued() {
 }
 
 inline void Driver::admit(Operation& operation) {
-  if (operation.chore != nullptr) [[unlikely]] {
-    (*operation.chore)();
-    finish(operation);
-    return;
+  if (operation.kind == Operation::Kind::chore) [[unlikely]] {
+    static_cast<Chore&>(operation).run();
+    return finish(operation);
   }
   Group& group = *operation.group;
-  if (group.calls.empty()) group.next_active = std::exchange(active_, &group);
-  group.calls.push(operation);
+  if (!std::exchange(group.listed, true)) group.next_listed = std::exchange(active_, &group);
+  group.admit(operation);
 }
 
 inline bool Driver::advance_all() {
   bool moved = false;
   for (Group** place = &active_; *place != nullptr;) {
     Group& group = **place;
-    const Progress progress = group.advance(group.calls.front(), 0);
-    moved |= progress != Progress::blocked;
-    if (progress != Progress::finished) {
-      place = &group.next_active;
-      continue;
+    moved |= group.advance_all();
+    OperationQueue finished = std::exchange(group.finished, {});
+    if (group.idle()) {
+      group.listed = false;
+      *place = group.next_listed;
+    } else {
+      place = &group.next_listed;
     }
-    Operation& operation = group.calls.pop();
-    if (group.calls.empty()) *place = group.next_active;
-    finish(operation);
+    // The group may be destroyed as soon as its last call is done.
+    while (!finished.empty()) finish(finished.pop());
   }
   return moved;
 }
@@ -203,7 +210,7 @@ Deadline Driver::inspect_all() {
   health_.listen();
   const Deadline now = Clock::now();
   Deadline next = Deadline::max();
-  for (Group* group = active_; group != nullptr; group = group->next_active) {
+  for (Group* group = active_; group != nullptr; group = group->next_listed) {
     next = std::min(next, group->inspect(now));
   }
   return next;

@@ -13,6 +13,7 @@
 namespace ringfold::detail {
 
 class Health;
+struct Transfer;
 
 // Decides which thread advances a context's calls.
 //
@@ -28,8 +29,9 @@ class Driver {
   Driver& operator=(const Driver&) = delete;
   ~Driver();
 
-  // Returns once the operation is done.
-  void run(Operation& operation) noexcept;
+  // Return once the operation is done.
+  void run(CollectiveOperation& operation) noexcept;
+  void run(Transfer& transfer) noexcept;
 
   // Returns at once. Throws, having started nothing, if there can be no progress thread.
   void submit(Operation& operation);

@@ -1,7 +1,9 @@
 #include "engine/executor.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <utility>
 
 #include "reduce/float_mode.hpp"
 
@@ -10,10 +12,6 @@
 
 namespace ringfold::detail {
 namespace {
-
-// A step handles this many slices before the next step does, so that one is on the wire while the
-// other is being reduced.
-constexpr std::size_t kBurst = transport::kMinCredit / kPlanDepth;
 
 // Steps that a lane may take before other lanes, other groups and aborts get their turn.
 constexpr int kTurn = 16;
@@ -25,14 +23,29 @@ void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (to != nullptr && to != from) std::memcpy(to, from, bytes);
 }
 
-}  // namespace
-
-RINGFOLD_HOT const std::byte* Executor::local_source(const Program::Step& step, Slice slice) const {
-  return (step.local_source == Place::input ? input_ : output_) + slice.offset;
+bool all_writable(const Program::Step& step, std::size_t bytes) {
+  return std::all_of(step.sends.begin(), step.sends.end(),
+                     [&](const Port& port) { return port.channel->writable(bytes); });
 }
 
-RINGFOLD_HOT bool Executor::may_lend(const Program::Step& step) const {
-  return step.lendable && (task_.single_copy || !step.sends.front().mapped);
+RINGFOLD_HOT void release_sources(const Program::Step& step, const std::byte** operands) {
+  for (const Program::Receive& used : step.receives) {
+    operands[used.operand] = nullptr;
+    used.port.channel->release();
+  }
+}
+
+void grow(std::vector<std::byte>& buffer, std::size_t bytes) {
+  if (buffer.size() < bytes) buffer = std::vector<std::byte>(bytes);
+}
+
+}  // namespace
+
+RINGFOLD_HOT bool Executor::may_lend(const Step& step) const {
+  const bool from_input = step.destination == Place::peer && step.source == Place::input;
+  const bool wanted =
+      !step.sends.back().mapped || (from_input ? task_.lends_input : task_.lends_output);
+  return wanted && step.lending >= (in_place_ ? Lending::always : Lending::out_of_place);
 }
 
 RINGFOLD_HOT const std::byte* Executor::receive(const Port& port, std::size_t bytes,
@@ -44,120 +57,186 @@ RINGFOLD_HOT const std::byte* Executor::receive(const Port& port, std::size_t by
   if (!task_.signature.matches(message->envelope) || message->bytes != bytes) [[unlikely]] {
     fail_mismatch(port.peer, Signature(message->envelope), world_rank_, task_.signature, group_);
   }
-  if (task_.timed) [[unlikely]] {
-    task_.timed = false;
-    first_arrival_ = Clock::now();
-  }
-  if (message->data != nullptr) [[likely]] {
+  if (message->data != nullptr && !message->borrowed && !task_.timed) [[likely]] {
     return message->data;
   }
-  return bytes == 0 ? &kNothing : port.channel->fetch(landing);
+  if (std::exchange(task_.timed, false)) first_arrival_ = Clock::now();
+  const std::byte* data = message->data;
+  if (data == nullptr) data = bytes == 0 ? &kNothing : port.channel->fetch(landing);
+  borrowed_ |= message->borrowed;
+  return data;
 }
 
-RINGFOLD_HOT void Executor::reduce(const Program::Step& step, Slice slice,
-                                   const std::byte** operands, std::byte* first,
-                                   std::byte* second) const {
+// Takes in whatever has come, even if the step must still wait for more.
+RINGFOLD_HOT bool Executor::gather(const Step& step, std::size_t bytes, std::byte* landing,
+                                   const std::byte** operands, unsigned patience) {
+  bool complete = true;
+  for (const Program::Receive& awaited : step.receives) {
+    const std::byte*& operand = operands[awaited.operand];
+    if (operand != nullptr) continue;
+    operand = receive(awaited.port, bytes, landing, patience);
+    if (operand == nullptr) [[unlikely]] {
+      complete = false;
+      patience = 0;
+    }
+  }
+  return complete;
+}
+
+RINGFOLD_HOT void Executor::reduce(const Step& step, std::size_t bytes, const std::byte** operands,
+                                   std::byte* first, std::byte* second) const {
   if (step.source_count == 1) {
-    copy(first, operands[0], slice.bytes);
-    copy(second, operands[0], slice.bytes);
+    copy(first, operands[0], bytes);
+    copy(second, operands[0], bytes);
   } else {
     task_.kernel({.sources = operands,
                   .source_count = step.source_count,
                   .destination = first,
                   .second_destination = second,
-                  .count = slice.bytes >> task_.element_shift,
+                  .count = bytes >> element_shift_,
                   .divisor = step.completes ? ranks_ : 1});
   }
 }
 
-bool Executor::reduce_and_send(const Program::Step& step, Slice slice, const std::byte** operands) {
-  for (const Port& port : step.sends) {
-    if (!port.channel->writable(slice.bytes)) return false;
+RINGFOLD_HOT bool Executor::sources_intact(const Step& step) {
+  if (!borrowed_) [[likely]] {
+    return true;
   }
-  std::byte* const local = step.writes_output ? output_ + slice.offset : nullptr;
-  const std::byte* const resting = local != nullptr ? local : operands[0];
+  for (const Program::Receive& read : step.receives) {
+    if (!read.port.channel->intact()) spoiled_by_ = read.port.peer;
+  }
+  return spoiled_by_ == Error::kNoRank;
+}
+
+// The last channel is the one that reserved the memory.
+void Executor::send_to_all(const Step& step, const std::byte* payload, std::size_t bytes,
+                           bool lent) {
+  for (const Port& port : step.sends) {
+    port.channel->send(task_.signature.envelope(), payload, bytes, lent);
+    sent_bytes_ += bytes;
+  }
+}
+
+bool Executor::reduce_and_send(const Step& step, Slice slice, const std::byte** operands) {
+  if (!all_writable(step, slice.bytes)) return false;
+  std::byte* const local = slice.destination;
+  const std::byte* const resting = local != nullptr ? local : slice.source;
   // The result is written where it is sent from, and all destinations share that one copy.
   std::byte* const staged =
-      step.sends.front().channel->reserve(slice.bytes, may_lend(step) ? resting : nullptr);
-  reduce(step, slice, operands, local != nullptr ? local : staged,
+      step.sends.back().channel->reserve(slice.bytes, may_lend(step) ? resting : nullptr);
+  reduce(step, slice.bytes, operands, local != nullptr ? local : staged,
          local != nullptr ? staged : nullptr);
-  // The channel that reserved the memory goes last.
-  for (auto port = step.sends.rbegin(); port != step.sends.rend(); ++port) {
-    port->channel->send(task_.signature.envelope(), staged != nullptr ? staged : resting,
-                        slice.bytes, staged == nullptr);
-    sent_bytes_ += slice.bytes;
-  }
+  if (!sources_intact(step)) return false;
+  send_to_all(step, staged != nullptr ? staged : resting, slice.bytes, staged == nullptr);
   return true;
 }
 
-// Takes in whatever has come, even if the step must still wait for more.
-RINGFOLD_HOT bool Executor::try_step(const Program::Step& step, Slice slice,
-                                     const std::byte** operands, unsigned patience) {
+RINGFOLD_HOT bool Executor::try_step(const Step& step, Slice slice, const std::byte** operands,
+                                     unsigned patience) {
   if (step.only_sends) {
     transport::Channel& channel = *step.sends.front().channel;
     if (!channel.writable(slice.bytes)) return false;
-    channel.send(task_.signature.envelope(), local_source(step, slice), slice.bytes,
-                 may_lend(step));
+    channel.send(task_.signature.envelope(), slice.source, slice.bytes,
+                 needs_flush_ && may_lend(step));
     sent_bytes_ += slice.bytes;
     return true;
   }
 
   // Reading the mode is slow, so it is done while the messages are still on their way.
   const DefaultFloatMode float_mode;
-  std::byte* const local = step.writes_output ? output_ + slice.offset : nullptr;
-  bool complete = true;
-  for (const Program::Receive& awaited : step.receives) {
-    const std::byte*& operand = operands[awaited.operand];
-    if (operand != nullptr) continue;
-    operand =
-        receive(awaited.port, slice.bytes, step.source_count == 1 ? local : nullptr, patience);
-    if (operand == nullptr) [[unlikely]] {
-      complete = false;
-      patience = 0;
-    }
-  }
-  if (!complete) return false;
-
-  operands[step.local_operand] = local_source(step, slice);
+  std::byte* const landing = step.source_count == 1 ? slice.destination : nullptr;
+  if (!gather(step, slice.bytes, landing, operands, patience)) return false;
+  operands[step.local_operand] = slice.source;
+  bool done = false;
   if (step.sends.empty()) {
-    reduce(step, slice, operands, local, nullptr);
+    reduce(step, slice.bytes, operands, slice.destination, nullptr);
+    done = sources_intact(step);
   } else {
-    complete = reduce_and_send(step, slice, operands);
+    done = reduce_and_send(step, slice, operands);
   }
   operands[step.local_operand] = nullptr;
-  if (!complete) return false;
-  for (const Program::Receive& used : step.receives) {
-    operands[used.operand] = nullptr;
-    used.port.channel->release();
+  if (done) release_sources(step, operands);
+  return done;
+}
+
+// For a run, whose slices lie side by side only in its message, and for an input that has to be
+// multiplied first.
+bool Executor::try_step_by_pieces(Program::Lane& lane, std::size_t bytes) {
+  const Step& step = *lane.step;
+  const std::byte** operands = lane.operands.data();
+  if (!gather(step, bytes, nullptr, operands, 0) || !all_writable(step, bytes)) return false;
+  const DefaultFloatMode float_mode;
+  std::byte* const staged =
+      step.sends.empty() ? nullptr : step.sends.back().channel->reserve(bytes, nullptr);
+  std::size_t packed = 0;
+  for (const Program::Piece& piece : step.pieces) {
+    const Slice slice = slice_of(step, piece, lane.slice);
+    if (slice.bytes == 0) continue;
+    operands[step.local_operand] = slice.source;
+    if (task_.scale != nullptr && step.source == Place::input) {
+      task_.scale(slice.source, scaled_.data(), slice.bytes >> element_shift_, factor_);
+      operands[step.local_operand] = scaled_.data();
+    }
+    std::byte* const sent = staged != nullptr ? staged + packed : nullptr;
+    reduce(step, slice.bytes, operands, slice.destination != nullptr ? slice.destination : sent,
+           slice.destination != nullptr ? sent : nullptr);
+    for (const Program::Receive& read : step.receives) operands[read.operand] += slice.bytes;
+    packed += slice.bytes;
   }
+  operands[step.local_operand] = nullptr;
+  if (!sources_intact(step)) return false;
+  send_to_all(step, staged, bytes, false);
+  release_sources(step, operands);
   return true;
 }
 
 RINGFOLD_HOT bool Executor::flushed() const {
-  // What went into a mapped link's own memory has arrived.
-  if (task_.program->mapped && !task_.single_copy) return true;
+  if (!needs_flush_) return true;
   bool all = true;
   for (const Port& port : task_.program->outlets) all &= port.channel->flushed();
   return all;
 }
 
-Progress Executor::start(const std::byte* input, std::byte* output, unsigned patience) {
-  input_ = input;
-  output_ = output;
+void Executor::prepare(const Task& task) {
+  task_ = task;
+  const Program& program = *task.program;
+  element_shift_ = std::countr_zero(task.element_bytes);
+  straight_ = program.plain && program.slices == 1 && task.scale == nullptr &&
+              !task.signature.counts_by_pair();
+  // What went into a mapped link's own memory has arrived.
+  needs_flush_ = !program.mapped || task.lends_input || task.lends_output;
+  grow(scratch_, program.scratch_bytes);
+  if (task.scale != nullptr) grow(scaled_, program.scratch_stride);
+  bases_[static_cast<int>(Place::scratch)] = scratch_.data();
+  borrowed_ = false;
+  // A rank that only sends has no arrival.
+  if (task.timed) first_arrival_ = Clock::now();
+}
+
+Progress Executor::start(const Call& call, std::uint64_t number, unsigned patience) {
+  task_.signature.set_number(number);
+  // No plan writes the input.
+  bases_[static_cast<int>(Place::input)] = const_cast<std::byte*>(call.input);
+  bases_[static_cast<int>(Place::output)] = call.output;
+  in_place_ = call.in_place;
   sent_bytes_ = 0;
   Program& program = *task_.program;
-  Program::Lane& first = program.lanes.front();
-  if (program.slices == 1 && &first == &program.lanes.back()) [[likely]] {
-    const std::byte** operands = first.operands.data();
-    for (const Program::Step& step : first.steps) {
-      if (try_step(step, {step.offset, step.bytes}, operands, patience)) continue;
-      first.step = &step;
-      first.slice = 0;
+  if (straight_) [[likely]] {
+    Program::Lane& lane = program.lanes.front();
+    const std::byte** operands = lane.operands.data();
+    for (const Step& step : lane.steps) {
+      const Program::Piece& piece = step.pieces.front();
+      const Slice whole{base(step.source) + piece.source_offset,
+                        base(step.destination) + piece.destination_offset, piece.bytes};
+      if (try_step(step, whole, operands, patience)) continue;
+      lane.step = &step;
+      lane.slice = 0;
       lanes_running_ = 1;
       return Progress::moved;
     }
     return flushed() ? Progress::finished : Progress::moved;
   }
+  factor_ = call.factor;
   for (Program::Lane& lane : program.lanes) {
     lane.step = lane.steps.data();
     lane.slice = 0;
@@ -168,24 +247,52 @@ Progress Executor::start(const std::byte* input, std::byte* output, unsigned pat
 
 Progress Executor::advance() {
   bool moved = false;
-  for (Program::Lane& lane : task_.program->lanes) moved |= advance_lane(lane);
+  for (Program::Lane& lane : task_.program->lanes) {
+    if (spoiled_by_ != Error::kNoRank) return Progress::blocked;
+    moved |= advance_lane(lane);
+  }
   if (lanes_running_ == 0 && flushed()) return Progress::finished;
   return moved ? Progress::moved : Progress::blocked;
 }
 
-Executor::Slice Executor::slice_of(const Program::Lane& lane) const {
-  const std::size_t slice_bytes = task_.program->slice_bytes;
-  const std::size_t done = std::min(lane.slice * slice_bytes, lane.step->bytes);
-  return {lane.step->offset + done, std::min(slice_bytes, lane.step->bytes - done)};
+RINGFOLD_HOT Executor::Slice Executor::slice_of(const Step& step, const Program::Piece& piece,
+                                                std::size_t slice) const {
+  const Program& program = *task_.program;
+  const std::size_t done = std::min(slice * program.slice_bytes, piece.bytes);
+  const auto at = [&](Place place, std::size_t offset) -> std::byte* {
+    if (place == Place::peer) return nullptr;
+    return base(place) + offset +
+           (place == Place::scratch ? slice % kBurst * program.scratch_stride : done);
+  };
+  return {at(step.source, piece.source_offset), at(step.destination, piece.destination_offset),
+          std::min(program.slice_bytes, piece.bytes - done)};
+}
+
+std::size_t Executor::message_bytes(const Program::Lane& lane) const {
+  std::size_t bytes = 0;
+  for (const Program::Piece& piece : lane.step->pieces) {
+    bytes += slice_of(*lane.step, piece, lane.slice).bytes;
+  }
+  return bytes;
 }
 
 bool Executor::advance_lane(Program::Lane& lane) {
   int taken = 0;
   for (; lane.step != nullptr && taken < kTurn; ++taken) {
-    const Slice slice = slice_of(lane);
+    const Step& step = *lane.step;
+    const Program::Piece& piece = step.pieces.front();
+    const std::size_t bytes = message_bytes(lane);
+    if (task_.signature.counts_by_pair())
+      task_.signature.set_count(piece.bytes / task_.element_bytes);
     // The first slice goes even if it is empty, because it carries the signature.
-    const bool needed = slice.bytes != 0 || lane.slice == 0;
-    if (needed && !try_step(*lane.step, slice, lane.operands.data(), 0)) break;
+    if (bytes != 0 || lane.slice == 0) {
+      const bool by_pieces =
+          step.pieces.size() > 1 || (task_.scale != nullptr && step.source == Place::input);
+      const bool done =
+          by_pieces ? try_step_by_pieces(lane, bytes)
+                    : try_step(step, slice_of(step, piece, lane.slice), lane.operands.data(), 0);
+      if (!done) break;
+    }
     move_on(lane);
   }
   return taken != 0;
@@ -209,6 +316,7 @@ void Executor::move_on(Program::Lane& lane) {
 }
 
 std::vector<int> Executor::awaited_peers() {
+  if (spoiled_by_ != Error::kNoRank) return {spoiled_by_};
   std::vector<int> peers;
   for (const Program::Lane& lane : task_.program->lanes) {
     if (lane.step == nullptr) continue;
@@ -218,7 +326,7 @@ std::vector<int> Executor::awaited_peers() {
     }
     if (peers.size() != before) continue;
     for (const Port& port : lane.step->sends) {
-      if (!port.channel->writable(slice_of(lane).bytes)) peers.push_back(port.peer);
+      if (!port.channel->writable(message_bytes(lane))) peers.push_back(port.peer);
     }
   }
   for (const Port& port : task_.program->outlets) {

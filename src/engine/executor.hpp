@@ -1,13 +1,14 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <vector>
 
 #include "base/clock.hpp"
+#include "engine/operation.hpp"
 #include "engine/program.hpp"
-#include "engine/signature.hpp"
 #include "reduce/reduce.hpp"
 
 namespace ringfold::detail {
@@ -19,12 +20,16 @@ class Executor {
  public:
   // What stays the same while calls differ only in their buffers.
   struct Task {
+    // Laid out for the call.
     Program* program = nullptr;
     Signature signature;
+    std::size_t element_bytes = 1;
+    // Null unless the call reduces, and unless it pre-multiplies.
     ReduceKernel kernel = nullptr;
-    int element_shift = 0;
-    // Mapped peers may read large blocks straight from the buffers.
-    bool single_copy = false;
+    ScaleKernel scale = nullptr;
+    // Mapped peers may read large blocks straight from these buffers.
+    bool lends_input = false;
+    bool lends_output = false;
     // Asks for first_arrival().
     bool timed = false;
   };
@@ -33,13 +38,13 @@ class Executor {
   Executor(int world_rank, std::string_view group, int ranks)
       : world_rank_(world_rank), group_(group), ranks_(ranks) {}
 
-  // To be filled in before start(), and left alone until the call has ended.
-  Task& task() { return task_; }
+  void prepare(const Task& task);
+  const Task& task() const { return task_; }
 
   // Both do a bounded amount of work, and throw if a peer disagrees about the call. A call of one
   // slice and one lane has nothing else to do, so start() asks for each message up to `patience`
   // more times before it gives up; that is where a small call usually runs to its end.
-  Progress start(const std::byte* input, std::byte* output, unsigned patience);
+  Progress start(const Call& call, std::uint64_t number, unsigned patience);
   Progress advance();
 
   // The world ranks whose message or credit the call lacks.
@@ -51,33 +56,55 @@ class Executor {
   Deadline first_arrival() const { return first_arrival_; }
 
  private:
+  using Step = Program::Step;
+
+  // Either pointer is null where the step has no such local operand.
   struct Slice {
-    std::size_t offset;
+    const std::byte* source;
+    std::byte* destination;
     std::size_t bytes;
   };
 
-  Slice slice_of(const Program::Lane& lane) const;
+  std::byte* base(Place place) const { return bases_[static_cast<int>(place)]; }
+  Slice slice_of(const Step& step, const Program::Piece& piece, std::size_t slice) const;
+  std::size_t message_bytes(const Program::Lane& lane) const;
   bool advance_lane(Program::Lane& lane);
   void move_on(Program::Lane& lane);
   bool flushed() const;
 
-  bool try_step(const Program::Step& step, Slice slice, const std::byte** operands,
-                unsigned patience);
+  bool try_step(const Step& step, Slice slice, const std::byte** operands, unsigned patience);
+  bool try_step_by_pieces(Program::Lane& lane, std::size_t bytes);
+  bool gather(const Step& step, std::size_t bytes, std::byte* landing, const std::byte** operands,
+              unsigned patience);
   const std::byte* receive(const Port& port, std::size_t bytes, std::byte* landing,
                            unsigned patience);
-  bool reduce_and_send(const Program::Step& step, Slice slice, const std::byte** operands);
-  void reduce(const Program::Step& step, Slice slice, const std::byte** operands, std::byte* first,
+  bool reduce_and_send(const Step& step, Slice slice, const std::byte** operands);
+  void reduce(const Step& step, std::size_t bytes, const std::byte** operands, std::byte* first,
               std::byte* second) const;
-  const std::byte* local_source(const Program::Step& step, Slice slice) const;
-  bool may_lend(const Program::Step& step) const;
+  bool sources_intact(const Step& step);
+  void send_to_all(const Step& step, const std::byte* payload, std::size_t bytes, bool lent);
+  bool may_lend(const Step& step) const;
 
   int world_rank_;
   std::string_view group_;
   std::size_t ranks_;
 
   Task task_;
-  const std::byte* input_ = nullptr;
-  std::byte* output_ = nullptr;
+  int element_shift_ = 0;
+  // The call can run straight through in start().
+  bool straight_ = false;
+  bool needs_flush_ = false;
+  std::vector<std::byte> scratch_;
+  std::vector<std::byte> scaled_;
+
+  // By Place.
+  std::array<std::byte*, 4> bases_{};
+  double factor_ = 1;
+  bool in_place_ = false;
+  // Some message has been read from its sender's own buffer.
+  bool borrowed_ = false;
+  // A peer that took its buffer back while it was being read; its reason is on the way.
+  int spoiled_by_ = Error::kNoRank;
   std::size_t lanes_running_ = 0;
   std::uint64_t sent_bytes_ = 0;
   Deadline first_arrival_;

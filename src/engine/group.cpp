@@ -1,71 +1,36 @@
 #include "engine/group.hpp"
 
 #include <algorithm>
-#include <bit>
 
-#include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
 
 namespace ringfold::detail {
 namespace {
 
 constexpr std::chrono::milliseconds kStuckAfter{250};
-constexpr std::chrono::milliseconds kWarnEvery = std::chrono::minutes(1);
-
-// No call that is wanted has a number.
-const Signature kUnprepared(transport::Envelope{1});
-
-Layout layout_of(const Mesh& mesh, const std::vector<int>& members) {
-  Layout layout{.ranks = static_cast<int>(members.size())};
-  std::set<int> hosts;
-  for (const int rank : members) {
-    const Member& member = mesh.members[rank];
-    hosts.insert(member.host);
-    layout.mapped &= member.mapped;
-    layout.crowding = std::max(layout.crowding, member.crowding);
-  }
-  layout.hosts = static_cast<int>(hosts.size());
-  layout.mapped &= layout.hosts == 1;
-  return layout;
-}
-
-// ceil(2 (N - 1) / N * count), without overflow.
-std::uint64_t all_reduce_bound(std::uint64_t count, std::uint64_t ranks) {
-  return 2 * count - 2 * count / ranks;
-}
 
 // There is one writer at a time, so no locked instruction is needed.
 void add(std::atomic<std::uint64_t>& total, std::uint64_t amount) {
   total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
 }
 
-double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
-
 }  // namespace
 
 Group::Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
              std::vector<int> members, int rank)
     : runtime_(std::move(runtime)),
-      id_(id),
-      name_(std::move(name)),
-      members_(std::move(members)),
-      rank_(rank),
-      layout_(layout_of(runtime_->mesh, members_)),
-      transports_(runtime_->mesh.transports_to(members_)),
-      selector_(layout_, runtime_->settings),
-      copy_tuner_(runtime_->settings.single_copy),
-      programs_(algorithms().size()),
-      executor_(members_[rank], name_, layout_.ranks),
-      prepared_for_(kUnprepared) {
-  runtime_->log(LogLevel::info, "group {}: {} ranks on {} hosts, linked by {}", name_,
-                layout_.ranks, layout_.hosts, transports_);
-}
+      roster_(*runtime_, id, std::move(name), std::move(members), rank),
+      collectives_(roster_),
+      postbox_(roster_, transferred_) {}
 
 Group::~Group() {
+  // Sends whose requests were dropped are the only calls that can be left.
+
   runtime_->driver.exclusively([this] {
-    channels_.clear();
-    runtime_->health.forget(id_);
+    if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"));
+    runtime_->health.forget(roster_.id);
   });
+  for (const auto& send : postbox_.detached()) runtime_->driver.await(*send);
 }
 
 Statistics Group::statistics() const {
@@ -74,24 +39,36 @@ Statistics Group::statistics() const {
 }
 
 void Group::abort(std::string_view reason) {
-  const int self = members_[rank_];
-  const Error error(
-      ErrorCode::aborted,
-      fmt::format("rank {} aborted group {}{}{}", self, name_, reason.empty() ? "" : ": ", reason),
-      self);
+  const int self = roster_.world_rank();
+  const Error error(ErrorCode::aborted,
+                    fmt::format("rank {} aborted group {}{}{}", self, roster_.name,
+                                reason.empty() ? "" : ": ", reason),
+                    self);
   runtime_->driver.exclusively([&] { fail(error, 0); });
 }
 
-Progress Group::advance(Operation& operation, unsigned patience) noexcept {
+void Group::abandon(std::unique_ptr<Transfer>& transfer) noexcept {
+  runtime_->driver.exclusively([&] {
+    try {
+      postbox_.abandon(transfer);
+    } catch (...) {
+      fail_with_current_error();
+    }
+  });
+}
+
+inline void Group::tally(const CallReport& report) {
+  add(total_calls_, 1);
+  add(total_sent_, report.sent_bytes);
+  add(total_bound_, report.bound_bytes);
+}
+
+Progress Group::advance(CollectiveOperation& operation, unsigned patience) noexcept {
   if (!failure_) [[likely]] {
     try {
-      const Progress progress = running_ ? executor_.advance() : start(operation.call, patience);
-      running_ = progress != Progress::finished;
-      if (!running_) {
-        conclude(*operation.report);
-      } else if (progress == Progress::moved) {
-        ++moves_;
-      }
+      const Progress progress = collectives_.advance(operation.call, *operation.report, patience);
+      if (progress != Progress::blocked) stall_.note_progress();
+      if (progress == Progress::finished) tally(*operation.report);
       return progress;
     } catch (...) {
       fail_with_current_error();
@@ -101,79 +78,46 @@ Progress Group::advance(Operation& operation, unsigned patience) noexcept {
   return Progress::finished;
 }
 
-inline Progress Group::start(const Call& call, unsigned patience) {
-  call_number_ = ++calls_started_ + call.refusals;
-  if (!prepared_for_.matches(call.wanted.envelope())) [[unlikely]] {
-    prepare(call.wanted);
+void Group::admit(Operation& operation) noexcept {
+  if (operation.kind == Operation::Kind::collective) return queue_.push(operation);
+  auto& transfer = static_cast<Transfer&>(operation);
+  try {
+    if (!failure_) return postbox_.post(transfer);
+  } catch (...) {
+    fail_with_current_error();
   }
-  executor_.task().signature.set_number(call_number_);
-  return executor_.start(call.input, call.output, patience);
+  if (transfer.error != nullptr) return;
+  transfer.error = &*failure_;
+  transferred_.push(transfer);
 }
 
-void Group::prepare(const Signature& wanted) {
-  const std::size_t element = size_of(wanted.type());
-  const std::size_t bytes = wanted.count() * element;
-  const std::uint8_t algorithm = wanted.algorithm() != Selector::kUnforced
-                                     ? wanted.algorithm()
-                                     : selector_.choose(bytes, wanted.type());
-  const CopyTuner::Choice copying = copy_tuner_.choose(bytes);
-  Executor::Task& task = executor_.task();
-  task.program = programs_[algorithm] ? programs_[algorithm].get() : &make_program(algorithm);
-  task.program->lay_out(wanted.count(), element);
-  task.signature = Signature(0, wanted.count(), wanted.type(), wanted.op(), algorithm);
-  task.kernel = runtime_->settings.kernels->find(wanted.type(), wanted.op());
-  task.element_shift = std::countr_zero(element);
-  task.single_copy = copying.single_copy;
-  task.timed = timed_ = copying.timed;
-  algorithm_name_ = algorithms()[algorithm]->name;
-  bound_bytes_ = all_reduce_bound(wanted.count(), size()) * element;
-
-  const bool logs = runtime_->log.level() == LogLevel::debug;
-  if (logs) {
-    runtime_->log(LogLevel::debug, "group {}, call {}: {} {} by {}", name_, call_number_,
-                  wanted.count(), to_string(wanted.type()), algorithm_name_);
+bool Group::advance_all() noexcept {
+  bool moved = false;
+  if (!queue_.empty()) {
+    const Progress progress = advance(static_cast<CollectiveOperation&>(queue_.front()), 0);
+    if (progress == Progress::finished) finished.push(queue_.pop());
+    moved = progress != Progress::blocked;
   }
-  // The tuner and the log want to see every call.
-  prepared_for_ = logs || bytes >= CopyTuner::kSmallestCall ? kUnprepared : wanted;
-}
-
-Program& Group::make_program(std::uint8_t algorithm) {
-  const Algorithm& chosen = *algorithms()[algorithm];
-  programs_[algorithm] = std::make_unique<Program>(
-      make_plan(chosen, RankView(rank_, size())), selector_.slice_bytes(chosen),
-      [this](int rank, int channel) { return open_port(rank, channel); });
-  runtime_->log(LogLevel::info, "group {} first uses {} in call {}", name_, chosen.name,
-                call_number_);
-  return *programs_[algorithm];
-}
-
-Port Group::open_port(int rank, int channel) {
-  const Member& member = runtime_->mesh.members[members_[rank]];
-  std::unique_ptr<transport::Channel>& opened = channels_[{rank, channel}];
-  if (!opened) opened = member.link->open(channel_id(id_, channel));
-  return {opened.get(), members_[rank], member.kind->mapped};
-}
-
-inline void Group::conclude(CallReport& report) {
-  if (timed_) [[unlikely]] {
-    const Executor::Task& task = executor_.task();
-    copy_tuner_.record(task.signature.count() << task.element_shift, task.single_copy,
-                       seconds(Clock::now() - executor_.first_arrival()));
+  try {
+    if (!postbox_.idle()) moved |= postbox_.advance();
+  } catch (...) {
+    fail_with_current_error();
   }
-  report.algorithm = algorithm_name_;
-  report.transport = transports_;
-  report.sent_bytes = executor_.sent_bytes();
-  report.bound_bytes = bound_bytes_;
-  add(total_calls_, 1);
-  add(total_sent_, report.sent_bytes);
-  add(total_bound_, report.bound_bytes);
+  for (; !transferred_.empty(); moved = true) {
+    auto& transfer = static_cast<Transfer&>(transferred_.pop());
+    if (transfer.error == nullptr) tally(transfer.result);
+    transfer.copy = std::vector<std::byte>();
+    finished.push(transfer);
+  }
+  return moved;
 }
 
 Deadline Group::inspect(Deadline now) noexcept {
-  if (failure_ || !running_) return {};
   try {
-    heed_news();
-    return failure_ ? Deadline{} : watch_stall(now);
+    if (!failure_) heed_news();
+    if (failure_ || !transferred_.empty()) return {};
+    const Deadline next = postbox_.idle() ? Deadline::max() : postbox_.watch(now);
+    return queue_.empty() ? next : std::min(next, watch_collective(now));
   } catch (...) {
     fail_with_current_error();
     return {};
@@ -181,81 +125,66 @@ Deadline Group::inspect(Deadline now) noexcept {
 }
 
 void Group::heed_news() {
-  const Health::News* news = runtime_->health.news_of(id_);
+  const Health::News* news = runtime_->health.news_of(roster_.id);
   if (news == nullptr) return;
   for (const Health::Failure& failure : news->failures) {
-    if (failure.from_call <= call_number_) return stop(failure.error);
+    // A collective that the failed rank had finished can still finish here.
+    const bool unharmed = collectives_.running() && collectives_.call_number() < failure.from_call;
+    if (!unharmed) return stop(failure.error);
   }
-  const Signature& ours = executor_.task().signature;
+  if (!collectives_.running()) return;
+  const Signature ours = collectives_.signature();
   for (const auto& [peer, theirs] : news->stuck) {
     if (theirs.number() == ours.number() && !ours.matches(theirs.envelope())) {
-      fail_mismatch(peer, theirs, members_[rank_], ours, name_);
+      fail_mismatch(peer, theirs, roster_.world_rank(), ours, roster_.name);
     }
   }
 }
 
-Deadline Group::watch_stall(Deadline now) {
-  if (stall_.moves != moves_) stall_ = {moves_, now, now + kWarnEvery, {}};
-  const Signature& call = executor_.task().signature;
-  const std::vector<int> awaited = executor_.awaited_peers();
+Deadline Group::watch_collective(Deadline now) {
+  if (!collectives_.running()) return {};
+  const std::vector<int> awaited = collectives_.awaited_peers();
   if (awaited.empty()) return {};
-  const auto where = [&] {
-    return fmt::format("rank {} in {} of group {}", members_[rank_], describe(call), name_);
-  };
-  const auto host_of = [&](int peer) { return runtime_->mesh.members[peer].host_name; };
-
+  const Signature call = collectives_.signature();
+  const auto timeout = static_cast<CollectiveOperation&>(queue_.front()).call.timeout;
+  const Deadline next =
+      stall_.watch(roster_, {awaited, false, timeout, [&] { return describe(call); }}, now);
+  if (now - stall_.since() < kStuckAfter) {
+    told_.clear();
+    return next;
+  }
   for (const int peer : awaited) {
-    const std::string_view gone = runtime_->mesh.members[peer].link->gone();
-    if (gone.empty()) continue;
-    // Its last messages may have come in only since this call last looked.
-    if (!std::exchange(stall_.saw_gone, true)) return {};
-    blame(ErrorCode::peer_failed, peer, "(on {}) {}, but is needed by {}", host_of(peer), gone,
-          where());
+    if (!told_.contains(peer) && runtime_->health.tell_stuck(roster_.id, peer, call))
+      told_.insert(peer);
   }
-
-  const Deadline deadline = deadline_after(calls.front().call.timeout, stall_.since);
-  const int late = awaited.front();
-  if (now >= deadline) {
-    blame(ErrorCode::timeout, late, "(on {}) kept {} waiting for {:.3g} s, which is the timeout",
-          host_of(late), where(), seconds(now - stall_.since));
-  }
-  if (now >= stall_.next_warning) {
-    stall_.next_warning = now + kWarnEvery;
-    runtime_->log(LogLevel::warn, "rank {} (on {}) has kept {} waiting for {:.0f} s", late,
-                  host_of(late), where(), seconds(now - stall_.since));
-  }
-  if (now - stall_.since >= kStuckAfter) {
-    for (const int peer : awaited) {
-      if (!stall_.told.contains(peer) && runtime_->health.tell_stuck(id_, peer, call)) {
-        stall_.told.insert(peer);
-      }
-    }
-  }
-  return deadline;
+  return next;
 }
 
-void Group::fail_with_current_error() noexcept { fail(current_error(), call_number_); }
+void Group::fail_with_current_error() noexcept {
+  fail(current_error(), collectives_.call_number());
+}
 
 void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   if (failure_) return;
   stop(error);
   try {
-    const int self = members_[rank_];
-    const Error told = error.culprit() != Error::kNoRank
+    const int self = roster_.world_rank();
+    const bool speaks_for_itself =
+        error.culprit() != Error::kNoRank || error.code() == ErrorCode::timeout;
+    const Error told = speaks_for_itself
                            ? error
                            : Error(ErrorCode::peer_failed,
                                    fmt::format("rank {} failed: {}", self, error.what()), self);
-    runtime_->health.tell_failure(id_, members_, {from_call, told});
+    runtime_->health.tell_failure(roster_.id, roster_.members, {from_call, told});
   } catch (const std::exception& untold) {
     runtime_->log(LogLevel::warn, "could not tell the other ranks of a failure: {}", untold.what());
   }
 }
 
-// Closing the channels takes back all memory that was lent to them.
 void Group::stop(const Error& error) noexcept {
   failure_ = error;
-  programs_.clear();
-  channels_.clear();
+  roster_.close_channels();
+  postbox_.fail_all(*failure_);
 }
 
 }  // namespace ringfold::detail

@@ -1,23 +1,21 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "engine/copy_tuner.hpp"
-#include "engine/executor.hpp"
-#include "engine/operation.hpp"
+#include "engine/collective_runner.hpp"
+#include "engine/postbox.hpp"
 #include "engine/runtime.hpp"
-#include "engine/selector.hpp"
+#include "ringfold/communicator.hpp"
 
 namespace ringfold::detail {
 
-// What stands behind a Communicator: its channels, its cached programs, and the call that it is
-// running. It runs its calls one at a time, in order.
+// What stands behind a Communicator: its calls in flight, and the failure that ends them all.
+// Collectives run one at a time, in order; sends and receives run beside them.
 class Group {
  public:
   // `members` gives each rank's number in the world.
@@ -28,12 +26,15 @@ class Group {
   ~Group();
 
   // From any thread.
-  int rank() const { return rank_; }
-  int size() const { return layout_.ranks; }
-  Runtime& runtime() const { return *runtime_; }
-  const Selector& selector() const { return selector_; }
+  const Roster& roster() const { return roster_; }
+  const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
+  const Selector& selector() const { return collectives_.selector(); }
   Statistics statistics() const;
   void abort(std::string_view reason);
+  // See Postbox::abandon().
+  void abandon(std::unique_ptr<Transfer>& transfer) noexcept;
+  // Counts this group's splits from 1.
+  std::uint64_t count_split() { return ++splits_; }
 
   // A refused call still takes a number. Otherwise, if one rank alone was refused and went on, its
   // next call would be summed with the others' present one.
@@ -42,66 +43,46 @@ class Group {
 
   // The rest is for the holder of the driver's baton.
 
-  // Works on the group's oldest call. When that is finished, its report or error has been filled
-  // in. For `patience`, see Executor::start().
-  Progress advance(Operation& operation, unsigned patience) noexcept;
+  // Works on the oldest collective. An idle group's next one may begin here before it is admitted.
+  // Once it is finished, its report or error is filled in. For `patience`, see Executor::start().
+  Progress advance(CollectiveOperation& operation, unsigned patience) noexcept;
 
-  // Fails the running call if a rank that it waits for is gone, disagrees or is out of time.
+  void admit(Operation& operation) noexcept;
+  // Returns whether anything moved. Calls that have ended are then in `finished`.
+  bool advance_all() noexcept;
+  bool idle() const { return queue_.empty() && postbox_.idle(); }
+
+  // Fails the group if a rank that a call waits for is gone, disagrees or is out of time.
   // Returns when to look again at the latest.
   Deadline inspect(Deadline now) noexcept;
 
   void fail_with_current_error() noexcept;
 
-  OperationQueue calls;
-  Group* next_active = nullptr;
+  OperationQueue finished;
+  // The driver's list of groups with calls.
+  bool listed = false;
+  Group* next_listed = nullptr;
 
  private:
-  struct Stall {
-    // The value of `moves_` since which nothing has happened.
-    std::uint64_t moves = 0;
-    Deadline since;
-    Deadline next_warning;
-    std::set<int> told;
-    bool saw_gone = false;
-  };
-
-  Progress start(const Call& call, unsigned patience);
-  void prepare(const Signature& wanted);
-  Program& make_program(std::uint8_t algorithm);
-  Port open_port(int rank, int channel);
-  void conclude(CallReport& report);
+  void tally(const CallReport& report);
   void heed_news();
-  Deadline watch_stall(Deadline now);
+  Deadline watch_collective(Deadline now);
   void fail(const Error& error, std::uint64_t from_call) noexcept;
   void stop(const Error& error) noexcept;
 
   std::shared_ptr<Runtime> runtime_;
-  GroupId id_;
-  std::string name_;
-  std::vector<int> members_;
-  int rank_;
-  Layout layout_;
-  std::string_view transports_;
-  Selector selector_;
-  CopyTuner copy_tuner_;
-
-  std::map<std::pair<int, int>, std::unique_ptr<transport::Channel>> channels_;
-  // By algorithm; null until first used.
-  std::vector<std::unique_ptr<Program>> programs_;
-  Executor executor_;
-  // A small call that is like the one before finds the executor ready for it.
-  Signature prepared_for_;
-  std::string_view algorithm_name_;
-  std::uint64_t bound_bytes_ = 0;
-  std::uint64_t calls_started_ = 0;
-  std::uint64_t call_number_ = 0;
-  bool running_ = false;
-  bool timed_ = false;
-  std::uint64_t moves_ = 0;
+  Roster roster_;
+  CollectiveRunner collectives_;
+  OperationQueue queue_;
   Stall stall_;
+  // Peers that have been told of this stall.
+  std::set<int> told_;
+  OperationQueue transferred_;
+  Postbox postbox_;
   std::optional<Error> failure_;
 
   std::atomic<std::uint64_t> refusals_{0};
+  std::atomic<std::uint64_t> splits_{0};
   std::atomic<std::uint64_t> total_calls_{0};
   std::atomic<std::uint64_t> total_sent_{0};
   std::atomic<std::uint64_t> total_bound_{0};

@@ -68,7 +68,10 @@ class MeshBuilder {
     fill_random(setup_.job_id);
     WireWriter card;
     for (const auto& [name, value] : shared_facts(settings_)) card.text(value);
-    card.value(setup_.job_id).text(host_identity()).text(host_name()).text(own_processor_record());
+    card.value(setup_.job_id)
+        .text(host_identity() + "/" + settings_.host_id)
+        .text(host_name())
+        .text(own_processor_record());
     const std::vector<std::string> cards = exchange_.all_gather(card.bytes());
 
     std::map<std::string_view, int> hosts;
@@ -111,10 +114,11 @@ class MeshBuilder {
   void require_one_host(const TransportKind& kind) const {
     for (int rank = 1; rank < size_; ++rank) {
       if (mesh_.members[rank].host == mesh_.members[0].host) continue;
-      blame(ErrorCode::unsupported, rank,
-            "(on {}) is not on rank 0's host, or not in its network namespace, so the {} transport "
-            "cannot link them; use auto",
-            mesh_.members[rank].host_name, kind.name);
+      blame(
+          ErrorCode::unsupported, rank,
+          "(on {}) has another host, network namespace or host id than rank 0, so the {} transport "
+          "cannot link them; use auto",
+          mesh_.members[rank].host_name, kind.name);
     }
   }
 

@@ -7,44 +7,64 @@
 #include <functional>
 
 #include "engine/signature.hpp"
-#include "ringfold/communicator.hpp"
 #include "ringfold/error.hpp"
-#include "ringfold/types.hpp"
+#include "ringfold/request.hpp"
 
 namespace ringfold::detail {
 
 class Group;
 
-// A call whose arguments have been checked.
+// A collective call whose arguments have been checked.
 struct Call {
+  // Never null.
   const std::byte* input;
   std::byte* output;
   // With no number yet, and with the algorithm that is forced, if any: see Selector.
   Signature wanted;
+  // Of the buffer, or of this rank's share.
+  std::size_t count;
+  // By rank, for a side that is cut unevenly; otherwise null.
+  const std::size_t* input_counts;
+  const std::size_t* output_counts;
+  std::uint32_t element_bytes;
+  bool in_place;
+  double factor;
   std::chrono::milliseconds timeout;
   // The group's count of refused calls when this one was made.
   std::uint64_t refusals;
 };
 
-// A call on its way through the driver. It stays where it is until `done`.
+// Work on its way through the driver. It stays where it is until `done`.
 struct Operation {
-  Operation(Group& on, CallReport& result) : group(&on), report(&result) {}
-  // No call, but a chore that needs the engine to itself.
-  explicit Operation(const std::function<void()>& to_run) : chore(&to_run) {}
+  enum class Kind : std::uint8_t { collective, transfer, chore };
 
-  Group* group = nullptr;
-  Call call;
-  const std::function<void()>* chore = nullptr;
+  Operation(Kind what, Group* on, CallReport* result) : group(on), report(result), kind(what) {}
 
-  CallReport* report = nullptr;
-  // It lives as long as the group.
+  Group* group;
+  CallReport* report;
+  // It lives as long as the group or the operation.
   const Error* error = nullptr;
-  // Publishes the two fields above.
+  // Publishes the report and the error.
   std::atomic<bool> done{false};
+  Kind kind;
 
   // It went through the driver's queue, so another thread may be waiting for it.
   bool queued = false;
-  Operation* next = nullptr;
+  Operation* next;
+};
+
+struct CollectiveOperation : Operation {
+  CollectiveOperation(Group& on, CallReport& result) : Operation(Kind::collective, &on, &result) {}
+
+  Call call;
+};
+
+// No call, but something that needs the engine to itself.
+struct Chore : Operation {
+  explicit Chore(const std::function<void()>& to_run)
+      : Operation(Kind::chore, nullptr, nullptr), run(to_run) {}
+
+  const std::function<void()>& run;
 };
 
 // First in, first out, with no allocation.

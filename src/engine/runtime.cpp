@@ -8,6 +8,7 @@ Runtime::Runtime(Exchange& exchange, Settings chosen)
     : settings(std::move(chosen)),
       log(settings.log_level, exchange.rank()),
       mesh(connect_mesh(exchange, settings)),
+      allocator(mesh, settings.single_copy != SingleCopy::off),
       health(mesh),
       driver(mesh, health) {}
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "engine/allocator.hpp"
 #include "engine/driver.hpp"
 #include "engine/health.hpp"
 #include "engine/mesh.hpp"
@@ -15,6 +16,7 @@ struct Runtime {
   const Settings settings;
   const Log log;
   const Mesh mesh;
+  Allocator allocator;
   Health health;
   Driver driver;
 };

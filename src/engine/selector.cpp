@@ -1,8 +1,8 @@
 #include "engine/selector.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <limits>
 
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
@@ -14,75 +14,98 @@ namespace ringfold::detail {
 namespace {
 
 // Only their ratios matter: they place the sizes at which one algorithm gives way to the next.
-constexpr Costs kMappedCosts{
-    .latency = 200e-9, .per_message = 30e-9, .per_sent_byte = 30e-12, .per_reduced_byte = 15e-12};
-constexpr Costs kLoopbackCosts{
-    .latency = 3e-6, .per_message = 3e-6, .per_sent_byte = 200e-12, .per_reduced_byte = 15e-12};
-constexpr Costs kNetworkCosts{
-    .latency = 25e-6, .per_message = 3e-6, .per_sent_byte = 800e-12, .per_reduced_byte = 15e-12};
+constexpr LinkCosts kMapped{.latency = 200e-9, .per_message = 30e-9, .per_byte = 30e-12};
+constexpr LinkCosts kLoopback{.latency = 3e-6, .per_message = 3e-6, .per_byte = 200e-12};
+constexpr LinkCosts kNetwork{.latency = 25e-6, .per_message = 3e-6, .per_byte = 800e-12};
+constexpr double kPerReducedByte = 15e-12;
 
 // Where ranks take turns on a processor, each message on a chain waits for a turn.
 constexpr double kTurnSeconds = 3e-6;
 
-Costs costs_of(const Layout& layout) {
-  Costs costs = layout.mapped ? kMappedCosts : layout.hosts == 1 ? kLoopbackCosts : kNetworkCosts;
-  if (layout.crowding > 1) costs.latency += kTurnSeconds;
-  return costs;
+Machine machine_of(const Layout& layout) {
+  // Slots that stay in a core's own cache are the fastest; a socket wants few, large writes.
+  const bool no_sockets = layout.mapped && layout.placement.hosts == 1;
+  Machine machine{.local = layout.mapped ? kMapped : kLoopback,
+                  .network = kNetwork,
+                  .per_reduced_byte = kPerReducedByte,
+                  .message_bytes = no_sockets ? std::size_t{64} << 10 : transport::kMaxMessageBytes,
+                  .mapped = layout.mapped};
+  const DefaultFloatMode float_mode;
+  if (layout.crowding > 1) machine.local.latency += kTurnSeconds;
+  return machine;
+}
+
+std::uint8_t index_of(std::string_view name) {
+  const auto all = algorithms();
+  auto found = std::find_if(all.begin(), all.end(), [&](auto* one) { return name == one->name; });
+  if (found == all.end()) {
+    found =
+        std::find_if(all.begin(), all.end(), [&](auto* one) { return same_name(name, one->name); });
+  }
+  return found != all.end() ? static_cast<std::uint8_t>(found - all.begin()) : Selector::kUnforced;
+}
+
+[[noreturn]] void refuse_order(ErrorCode code, const Algorithm& algorithm) {
+  fail(code, "the {} algorithm cannot keep the order of additions of reproducible mode; use auto",
+       algorithm.name);
 }
 
 }  // namespace
 
 Selector::Selector(const Layout& layout, const Settings& settings)
-    : layout_(layout),
-      reproducible_(settings.reproducible),
-      forced_(look_up(settings.algorithm, true)) {
-  for (auto& by_size : choices_) by_size.fill(kUnforced);
+    : placement_(layout.placement),
+      machine_(machine_of(layout)),
+      reproducible_(settings.reproducible) {
+  forced_.fill(kUnforced);
+  for (auto& by_rounding : choices_) {
+    for (auto& by_size : by_rounding) by_size.fill(kUnforced);
+  }
+  const std::uint8_t index = index_of(settings.algorithm);
+  if (index == kUnforced) return;
+  const Algorithm& forced = *algorithms()[index];
+  if (reproducible_ && !forced.direct) refuse_order(ErrorCode::invalid_setting, forced);
+  for (const Method& method : forced.methods) forced_[static_cast<int>(method.collective)] = index;
 }
 
-std::uint8_t Selector::look_up(std::string_view name, bool from_settings) const {
-  const ErrorCode code = from_settings ? ErrorCode::invalid_setting : ErrorCode::invalid_argument;
-  const auto all = algorithms();
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (name != all[i]->name && !same_name(name, all[i]->name)) continue;
-    if (reproducible_ && !all[i]->direct) {
-      fail(code,
-           "the {} algorithm cannot keep the order of additions of reproducible mode; use auto",
-           all[i]->name);
+std::uint8_t Selector::look_up(std::string_view name, Collective collective) const {
+  const std::uint8_t index = index_of(name);
+  if (index != kUnforced && algorithms()[index]->method_for(collective) != nullptr) {
+    const Algorithm& algorithm = *algorithms()[index];
+    if (reproducible_ && reduces(collective) && !algorithm.direct) {
+      refuse_order(ErrorCode::invalid_argument, algorithm);
     }
-    return static_cast<std::uint8_t>(i);
+    return index;
   }
   if (same_name(name, kAuto)) return kUnforced;
-  fail(code, "there is no algorithm \"{}\": use {}", name, list_of(algorithm_names()));
-}
-
-std::uint8_t Selector::cheapest(int size_class, bool narrow) const {
-  const DefaultFloatMode float_mode;
-  const bool rounds_once = reproducible_ || (narrow && layout_.hosts == 1);
-  // Between hosts, all-to-all traffic would cross each host's link once for every local rank.
-  const bool may_be_direct = rounds_once || layout_.hosts == 1 || layout_.ranks == 2;
-  const Costs costs = costs_of(layout_);
-  const double bytes = std::ldexp(0.5, size_class);
-  const auto all = algorithms();
-  std::uint8_t best = 0;
-  double least = std::numeric_limits<double>::infinity();
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (all[i]->direct ? !may_be_direct : rounds_once) continue;
-    const double seconds = costs.of(all[i]->work(layout_.ranks, bytes));
-    if (seconds < least) {
-      least = seconds;
-      best = static_cast<std::uint8_t>(i);
-    }
+  std::vector<std::string_view> names{kAuto};
+  for (const Algorithm* algorithm : algorithms()) {
+    if (algorithm->method_for(collective) != nullptr) names.push_back(algorithm->name);
   }
-  return best;
+  fail(ErrorCode::invalid_argument, "there is no algorithm \"{}\" for {}: use {}", name,
+       to_string(collective), list_of(names));
 }
 
-std::size_t Selector::slice_bytes(const Algorithm& algorithm) const {
-  // Slots that stay in a core's own cache are the fastest; a socket wants few, large writes.
-  const std::size_t largest = layout_.mapped ? std::size_t{64} << 10 : transport::kMaxMessageBytes;
-  // Keeps the memory in flight from growing with the number of peers.
-  constexpr std::size_t kAllPeersBytes = std::size_t{1} << 20;
-  const std::size_t peers = algorithm.direct ? std::max(layout_.ranks - 1, 1) : 1;
-  return std::clamp(std::bit_floor(kAllPeersBytes / peers), std::size_t{4} << 10, largest);
+std::uint8_t Selector::choose(Collective collective, std::size_t bytes, DataType type) {
+  const bool narrow = type == DataType::float16 || type == DataType::bfloat16;
+  const bool rounds_once =
+      reduces(collective) && (reproducible_ || (narrow && placement_.hosts == 1));
+  const auto size_class = static_cast<int>(std::bit_width(bytes));
+  std::uint8_t& choice = choices_[static_cast<int>(collective)][rounds_once ? 1 : 0][size_class];
+  if (choice == kUnforced) [[unlikely]] {
+    const DefaultFloatMode float_mode;
+    choice = static_cast<std::uint8_t>(
+        cheapest(collective, placement_, machine_, std::ldexp(0.5, size_class), rounds_once));
+  }
+  return choice;
+}
+
+double Selector::predict(const Method& method, std::size_t bytes) const {
+  return predicted_seconds(work_of(method, placement_, static_cast<double>(bytes)), machine_);
+}
+
+std::size_t Selector::slice_bytes(const Method& method, const Plan& plan) const {
+  return detail::slice_bytes(machine_.message_bytes, plan.longest_run,
+                             work_of(method, placement_, 1).fan);
 }
 
 }  // namespace ringfold::detail

@@ -1,23 +1,24 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
+#include "plan/collective.hpp"
+#include "plan/cost.hpp"
 #include "ringfold/types.hpp"
 
 namespace ringfold::detail {
 
-struct Algorithm;
+struct Method;
+struct Plan;
 struct Settings;
 
 // What all ranks of a group agree about it.
 struct Layout {
-  int ranks = 1;
-  int hosts = 1;
-  // All links are mapped memory.
+  Placement placement;
+  // All links within a host are mapped memory.
   bool mapped = true;
   // Ranks for each processor on the most crowded machine.
   double crowding = 1;
@@ -32,33 +33,32 @@ class Selector {
   // Throws if the settings force an algorithm that they also rule out.
   Selector(const Layout& layout, const Settings& settings);
 
-  // What a call that names this algorithm, or none, is forced to use. Throws on a bad name.
-  // Safe from any thread.
-  std::uint8_t forced_by(std::string_view name) const {
-    return name.empty() ? forced_ : look_up(name, false);
+  // What a call that names this algorithm, or none, is forced to use. Throws on a name that does
+  // not suit. The settings force only those collectives that their algorithm has. From any thread.
+  std::uint8_t forced_by(std::string_view name, Collective collective) const {
+    return name.empty() ? forced_[static_cast<int>(collective)] : look_up(name, collective);
   }
 
-  std::uint8_t choose(std::size_t bytes, DataType type) {
-    const bool narrow = type == DataType::float16 || type == DataType::bfloat16;
-    const auto size_class = static_cast<int>(std::bit_width(bytes));
-    std::uint8_t& choice = choices_[narrow ? 1 : 0][size_class];
-    if (choice == kUnforced) [[unlikely]] {
-      choice = cheapest(size_class, narrow);
-    }
-    return choice;
-  }
+  // `bytes` is the size of all blocks together.
+  std::uint8_t choose(Collective collective, std::size_t bytes, DataType type);
 
-  // How much of a block goes in one message: a power of two.
-  std::size_t slice_bytes(const Algorithm& algorithm) const;
+  double predict(const Method& method, std::size_t bytes) const;
+
+  // How much of a block goes in one message.
+  std::size_t slice_bytes(const Method& method, const Plan& plan) const;
 
  private:
-  std::uint8_t look_up(std::string_view name, bool from_settings) const;
-  std::uint8_t cheapest(int size_class, bool narrow) const;
+  template <typename T>
+  using ByCollective = std::array<T, std::size(kCollectives)>;
 
-  Layout layout_;
+  std::uint8_t look_up(std::string_view name, Collective collective) const;
+
+  Placement placement_;
+  Machine machine_;
   bool reproducible_;
-  std::uint8_t forced_;
-  std::array<std::array<std::uint8_t, 65>, 2> choices_{};
+  ByCollective<std::uint8_t> forced_{};
+  // Filled in on demand: by whether the call must round once, and by the size's power of two.
+  ByCollective<std::array<std::array<std::uint8_t, 65>, 2>> choices_{};
 };
 
 }  // namespace ringfold::detail

@@ -111,6 +111,12 @@ const Definition kDefinitions[] = {
      [](Settings& settings, const Value& value) {
        settings.interface_name = same_name(value.text, kAuto) ? "" : value.text;
      }},
+    {"RINGFOLD_HOST_ID", kAuto, "ranks with different values count as being on different hosts",
+     "the host_id option", [](const Options& options) { return options.host_id; },
+     [](Settings& settings, const Value& value) {
+       if (value.text.size() > 255) value.refuse("at most 255 characters");
+       settings.host_id = same_name(value.text, kAuto) ? "" : value.text;
+     }},
     {"RINGFOLD_SINGLE_COPY", kAuto,
      "read large blocks straight from a local peer; auto does while it measures faster",
      "the single_copy option", [](const Options& options) { return options.single_copy; },

@@ -25,6 +25,7 @@ struct Settings {
   bool reproducible = false;
   std::chrono::milliseconds timeout{};
   std::string interface_name;
+  std::string host_id;
   SingleCopy single_copy = SingleCopy::automatic;
   const KernelSet* kernels = nullptr;
   LogLevel log_level = LogLevel::warn;

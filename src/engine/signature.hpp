@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "plan/collective.hpp"
 #include "ringfold/transport.hpp"
 #include "ringfold/types.hpp"
 
@@ -13,19 +14,47 @@ namespace ringfold::detail {
 // It is packed by shifts: fields stored narrow and loaded wide would stall every small call.
 class Signature {
  public:
+  struct Kind {
+    Collective collective;
+    bool uneven;
+    DataType type;
+    std::uint32_t element_bytes;
+    Op op;
+    int root;
+    std::uint8_t algorithm;
+  };
+
   Signature() = default;
   explicit Signature(const transport::Envelope& envelope) : words_(envelope) {}
-  Signature(std::uint64_t number, std::uint64_t count, DataType type, Op op, std::uint8_t algorithm)
-      : words_{number, count, at(0, type) | at(1, op) | at(2, algorithm)} {}
+  Signature(std::uint64_t count, const Kind& kind)
+      : words_{0, count,
+               at(0, kind.algorithm) | at(8, kind.type) | at(16, kind.op) |
+                   at(24, kind.collective) | at(31, kind.uneven) | at(32, kind.root) |
+                   at(48, kind.element_bytes)} {}
 
   // Counts the group's calls from 1.
   std::uint64_t number() const { return words_[0]; }
   void set_number(std::uint64_t number) { words_[0] = number; }
+
+  // Of the buffer, or of one share. In an uneven call it is a hash of the counts where all ranks
+  // know them, and otherwise the count of the share that the message is from.
   std::uint64_t count() const { return words_[1]; }
-  DataType type() const { return field<DataType>(0); }
-  Op op() const { return field<Op>(1); }
+  void set_count(std::uint64_t count) { words_[1] = count; }
+
   // An index into algorithms().
-  std::uint8_t algorithm() const { return field<std::uint8_t>(2); }
+  std::uint8_t algorithm() const { return static_cast<std::uint8_t>(field(0, 8)); }
+  void set_algorithm(std::uint8_t index) { words_[2] = (words_[2] >> 8 << 8) | index; }
+
+  DataType type() const { return static_cast<DataType>(field(8, 8)); }
+  Op op() const { return static_cast<Op>(field(16, 8)); }
+  Collective collective() const { return static_cast<Collective>(field(24, 7)); }
+  bool uneven() const { return field(31, 1) != 0; }
+  int root() const { return field(32, 16); }
+  // Its lowest 16 bits.
+  int element_bytes() const { return field(48, 16); }
+
+  // An uneven call in which only the two ends of a message know its share's count.
+  bool counts_by_pair() const { return uneven() && collective() >= Collective::gather; }
 
   const transport::Envelope& envelope() const { return words_; }
 
@@ -35,12 +64,11 @@ class Signature {
 
  private:
   template <typename T>
-  static std::uint64_t at(int byte, T value) {
-    return static_cast<std::uint64_t>(value) << 8 * byte;
+  static std::uint64_t at(int bit, T value) {
+    return static_cast<std::uint64_t>(value) << bit;
   }
-  template <typename T>
-  T field(int byte) const {
-    return static_cast<T>(words_[2] >> 8 * byte);
+  int field(int bit, int width) const {
+    return static_cast<int>(words_[2] >> bit & ((1U << width) - 1));
   }
 
   transport::Envelope words_{};

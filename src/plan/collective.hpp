@@ -46,6 +46,14 @@ constexpr bool has_block_per_rank(Collective collective) {
          (collective >= Collective::gather && collective <= Collective::all_to_all);
 }
 
+// Whether that buffer holds this rank's block alone.
+constexpr bool input_is_share(Collective collective) {
+  return collective == Collective::all_gather || collective == Collective::gather;
+}
+constexpr bool output_is_share(Collective collective) {
+  return collective == Collective::reduce_scatter || collective == Collective::scatter;
+}
+
 // The fewest elements that the busiest rank can send, when all blocks together hold `total`.
 constexpr std::uint64_t lower_bound(Collective collective, std::uint64_t total,
                                     std::uint64_t ranks) {

@@ -1,0 +1,144 @@
+#include "engine/collective_runner.hpp"
+
+#include <numeric>
+
+#include "algorithms/algorithm.hpp"
+#include "engine/runtime.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+// No call that is wanted has a number.
+const Signature kUnprepared(transport::Envelope{1});
+
+// Below this, how a call is run depends on nothing but its signature.
+constexpr std::size_t kSmallCall = std::size_t{16} << 10;
+
+std::size_t sum_of(const std::size_t* counts, int ranks) {
+  return std::accumulate(counts, counts + ranks, std::size_t{0});
+}
+
+// The elements in all blocks together, as far as all ranks know them.
+std::size_t agreed_total(const Call& call, int ranks) {
+  if (call.wanted.counts_by_pair()) return 0;
+  if (call.wanted.uneven()) {
+    return sum_of(call.input_counts != nullptr ? call.input_counts : call.output_counts, ranks);
+  }
+  return has_block_per_rank(call.wanted.collective()) ? call.count * ranks : call.count;
+}
+
+std::size_t bound_elements(const Call& call, const Roster& roster) {
+  const Collective collective = call.wanted.collective();
+  if (!call.wanted.counts_by_pair()) {
+    return lower_bound(collective, agreed_total(call, roster.size()), roster.size());
+  }
+  if (call.input_counts != nullptr) {
+    return sum_of(call.input_counts, roster.size()) - call.input_counts[roster.rank];
+  }
+  return collective == Collective::gather && roster.rank != call.wanted.root() ? call.count : 0;
+}
+
+}  // namespace
+
+CollectiveRunner::CollectiveRunner(Roster& roster)
+    : roster_(roster),
+      selector_(roster.layout, roster.runtime.settings),
+      copy_tuners_(std::size(kCollectives), CopyTuner(roster.runtime.settings.single_copy)),
+      executor_(roster.world_rank(), roster.name, roster.size()),
+      prepared_for_(kUnprepared) {}
+
+Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigned patience) {
+  Progress progress = Progress::blocked;
+  if (running_) {
+    progress = executor_.advance();
+  } else {
+    call_number_ = ++calls_started_ + call.refusals;
+    if (!prepared_for_.matches(call.wanted.envelope())) [[unlikely]] {
+      prepare(call);
+    }
+    progress = executor_.start(call, call_number_, patience);
+  }
+  running_ = progress != Progress::finished;
+  if (running_) return progress;
+  if (trial_bytes_ != 0) [[unlikely]] {
+    record_trial();
+  }
+  report.algorithm = algorithm_name_;
+  report.transport = roster_.transports;
+  report.sent_bytes = executor_.sent_bytes();
+  report.bound_bytes = bound_bytes_;
+  return progress;
+}
+
+[[gnu::noinline]] void CollectiveRunner::prepare(const Call& call) {
+  const Runtime& runtime = roster_.runtime;
+  const Collective collective = call.wanted.collective();
+  const DataType type = call.wanted.type();
+  const std::size_t bytes = agreed_total(call, roster_.size()) * call.element_bytes;
+
+  Executor::Task task{.signature = call.wanted, .element_bytes = call.element_bytes};
+  if (call.wanted.algorithm() == Selector::kUnforced) {
+    task.signature.set_algorithm(selector_.choose(collective, bytes, type));
+  }
+  task.program = &program_for(task.signature, bytes);
+  task.program->lay_out(call);
+  task.kernel = runtime.settings.kernels->find(type, call.wanted.op());
+  if (call.wanted.op() == Op::premultiplied_sum)
+    task.scale = runtime.settings.kernels->find_scale(type);
+
+  const bool small = bytes < kSmallCall && !call.wanted.uneven();
+  trial_bytes_ = 0;
+  if (!small) {
+    const CopyTuner::Choice copying = copy_tuners_[static_cast<int>(collective)].choose(bytes);
+    const bool input_shared = runtime.allocator.peers_address(call.input);
+    const bool output_shared = runtime.allocator.peers_address(call.output);
+    task.lends_input = copying.single_copy || input_shared;
+    task.lends_output = copying.single_copy || output_shared;
+    task.timed = copying.timed && !input_shared && !output_shared;
+    if (task.timed) trial_bytes_ = bytes;
+  }
+  executor_.prepare(task);
+  algorithm_name_ = algorithms()[task.signature.algorithm()]->name;
+  bound_bytes_ = bound_elements(call, roster_) * call.element_bytes;
+
+  const bool logs = runtime.log.level() == LogLevel::debug;
+  if (logs) {
+    task.signature.set_number(call_number_);
+    runtime.log(LogLevel::debug, "group {}, {}: {} {} by {}", roster_.name,
+                describe(task.signature), call.count, to_string(type), algorithm_name_);
+  }
+  prepared_for_ = small && !logs && call.element_bytes < kSmallCall ? call.wanted : kUnprepared;
+}
+
+Program& CollectiveRunner::program_for(const Signature& call, std::size_t bytes) {
+  const std::array<int, 3> key{static_cast<int>(call.collective()), call.algorithm(), call.root()};
+  if (const auto known = programs_.find(key); known != programs_.end()) return known->second;
+
+  const Algorithm& algorithm = *algorithms()[call.algorithm()];
+  const Method& method = *algorithm.method_for(call.collective());
+  roster_.runtime.log(LogLevel::info,
+                      "group {}, call {}: {} of {} bytes goes by {}, predicted to take {:.3g} us",
+                      roster_.name, call_number_, to_string(call.collective()), bytes,
+                      algorithm.name, 1e6 * selector_.predict(method, bytes));
+  const Plan plan =
+      make_plan(method, RankView(roster_.rank, roster_.size(), call.root(), roster_.hosts));
+  const auto open = [this](int rank, int channel) { return roster_.port(rank, channel); };
+  return programs_
+      .try_emplace(key, call.collective(), plan, selector_.slice_bytes(method, plan), open)
+      .first->second;
+}
+
+[[gnu::noinline]] void CollectiveRunner::record_trial() {
+  const Executor::Task& task = executor_.task();
+  const std::chrono::duration<double> taken = Clock::now() - executor_.first_arrival();
+  copy_tuners_[static_cast<int>(task.signature.collective())].record(trial_bytes_, task.lends_input,
+                                                                     taken.count());
+}
+
+Signature CollectiveRunner::signature() const {
+  Signature call = executor_.task().signature;
+  if (call.counts_by_pair()) call.set_count(0);
+  return call;
+}
+
+}  // namespace ringfold::detail

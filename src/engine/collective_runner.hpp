@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "engine/copy_tuner.hpp"
+#include "engine/executor.hpp"
+#include "engine/roster.hpp"
+#include "engine/selector.hpp"
+
+namespace ringfold::detail {
+
+// Takes a group's collectives, one at a time, from checked arguments to a report: it numbers the
+// call, chooses the algorithm, keeps the programs and runs the executor.
+class CollectiveRunner {
+ public:
+  explicit CollectiveRunner(Roster& roster);
+
+  const Selector& selector() const { return selector_; }
+
+  // Starts the call, or goes on with it. For `patience`, see Executor::start().
+  Progress advance(const Call& call, CallReport& report, unsigned patience);
+
+  bool running() const { return running_; }
+  // Of the running call, or else the last one.
+  std::uint64_t call_number() const { return call_number_; }
+  // Of the running call, as all ranks should have it.
+  Signature signature() const;
+  std::vector<int> awaited_peers() { return executor_.awaited_peers(); }
+
+ private:
+  void prepare(const Call& call);
+  Program& program_for(const Signature& call, std::size_t bytes);
+  void record_trial();
+
+  Roster& roster_;
+  Selector selector_;
+  std::vector<CopyTuner> copy_tuners_;
+  // By collective, algorithm and root.
+  std::map<std::array<int, 3>, Program> programs_;
+  Executor executor_;
+
+  // A small call that is like the one before finds the executor ready for it.
+  Signature prepared_for_;
+  std::string_view algorithm_name_;
+  std::uint64_t bound_bytes_ = 0;
+  // The size of the running call if the copy tuner wants its time, or 0.
+  std::size_t trial_bytes_ = 0;
+
+  std::uint64_t calls_started_ = 0;
+  std::uint64_t call_number_ = 0;
+  bool running_ = false;
+};
+
+}  // namespace ringfold::detail

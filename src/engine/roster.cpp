@@ -1,0 +1,55 @@
+#include "engine/roster.hpp"
+
+#include <algorithm>
+
+#include "engine/runtime.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+std::vector<int> hosts_of(const Mesh& mesh, const std::vector<int>& members) {
+  std::vector<int> hosts;
+  hosts.reserve(members.size());
+  for (const int rank : members) hosts.push_back(mesh.members[rank].host);
+  return hosts;
+}
+
+Layout layout_of(const Mesh& mesh, const std::vector<int>& members) {
+  Layout layout;
+  std::map<int, int> ranks_by_host;
+  for (const int rank : members) {
+    const Member& member = mesh.members[rank];
+    layout.placement.ranks_per_host =
+        std::max(layout.placement.ranks_per_host, ++ranks_by_host[member.host]);
+    layout.mapped &= member.mapped;
+    layout.crowding = std::max(layout.crowding, member.crowding);
+  }
+  layout.placement.ranks = static_cast<int>(members.size());
+  layout.placement.hosts = static_cast<int>(ranks_by_host.size());
+  return layout;
+}
+
+}  // namespace
+
+Roster::Roster(Runtime& shared, GroupId group_id, std::string group_name,
+               std::vector<int> world_ranks, int own_rank)
+    : runtime(shared),
+      id(group_id),
+      name(std::move(group_name)),
+      members(std::move(world_ranks)),
+      rank(own_rank),
+      hosts(hosts_of(runtime.mesh, members)),
+      layout(layout_of(runtime.mesh, members)),
+      transports(runtime.mesh.transports_to(members)) {
+  runtime.log(LogLevel::info, "group {}: {} ranks on {} hosts, linked by {}", name, size(),
+              layout.placement.hosts, transports);
+}
+
+Port Roster::port(int peer, int channel) {
+  const Member& member = runtime.mesh.members[members[peer]];
+  std::unique_ptr<transport::Channel>& opened = channels_[{peer, channel}];
+  if (!opened) opened = member.link->open(channel_id(id, channel));
+  return {opened.get(), members[peer], member.kind->mapped};
+}
+
+}  // namespace ringfold::detail

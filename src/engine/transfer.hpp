@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/operation.hpp"
+#include "engine/stall.hpp"
+#include "ringfold/types.hpp"
+
+namespace ringfold::detail {
+
+// What a send tells its receiver.
+struct Label {
+  int tag = 0;
+  DataType type{};
+  std::uint32_t element_bytes = 1;
+  std::size_t count = 0;
+
+  std::size_t bytes() const { return count * element_bytes; }
+};
+
+// A send or a receive whose arguments have been checked.
+struct Transfer : Operation {
+  explicit Transfer(Group& on) : Operation(Kind::transfer, &on, &result) {}
+
+  bool sends = false;
+  // In the group's numbering. A receive's peer, tag and count become its message's once it has one.
+  int peer = 0;
+  Label label;
+  // A send only reads it.
+  std::byte* data = nullptr;
+  std::chrono::milliseconds timeout{};
+
+  CallReport result;
+  // Why a receive could not take its message. Unlike other errors it does not end the group.
+  std::optional<Error> refusal;
+
+  // The rest is the postbox's.
+  bool matched = false;
+  // Its place among the unfinished transfers, while it is one.
+  std::optional<std::size_t> place;
+  // Names a send that waits for its receive.
+  std::uint64_t offer = 0;
+  std::size_t moved_bytes = 0;
+  Stall stall;
+  // Its request was dropped, so it sends this copy and nobody waits for it.
+  bool detached = false;
+  std::vector<std::byte> copy;
+};
+
+}  // namespace ringfold::detail
