@@ -160,6 +160,7 @@ inline void Group::conclude(CallReport& report) {
     copy_tuner_.record(task.signature.count() << task.element_shift, task.single_copy,
                        seconds(Clock::now() - executor_.first_arrival()));
   }
+  last_concluded_ = call_number_;
   report.algorithm = algorithm_name_;
   report.transport = transports_;
   report.sent_bytes = executor_.sent_bytes();
@@ -234,7 +235,8 @@ Deadline Group::watch_stall(Deadline now) {
   return deadline;
 }
 
-void Group::fail_with_current_error() noexcept { fail(current_error(), call_number_); }
+// The others may still be in a call that was refused here, which has an earlier number.
+void Group::fail_with_current_error() noexcept { fail(current_error(), last_concluded_ + 1); }
 
 void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   if (failure_) return;

@@ -95,6 +95,7 @@ class Group {
   std::uint64_t bound_bytes_ = 0;
   std::uint64_t calls_started_ = 0;
   std::uint64_t call_number_ = 0;
+  std::uint64_t last_concluded_ = 0;
   bool running_ = false;
   bool timed_ = false;
   std::uint64_t moves_ = 0;
