@@ -38,6 +38,8 @@ struct Verdict {
   // Peers that it was to reach and did not.
   std::vector<int> missed;
   std::string first_reason;
+  // It could not make the transport at all, so the fault is not its peers'.
+  bool unable = false;
 };
 
 class MeshBuilder {
@@ -137,7 +139,7 @@ class MeshBuilder {
     }
     const std::vector<std::string> offers = exchange_.all_gather(offer.bytes());
 
-    Verdict verdict;
+    Verdict verdict{.unable = !made};
     const auto miss = [&](int peer, std::string_view reason) {
       if (verdict.missed.empty()) verdict.first_reason = reason;
       verdict.missed.push_back(peer);
@@ -172,8 +174,8 @@ class MeshBuilder {
     for (const int peer : own.missed) {
       missed[peer / 8] = static_cast<char>(missed[peer / 8] | 1 << peer % 8);
     }
-    const std::vector<std::string> verdicts =
-        exchange_.all_gather(WireWriter().text(missed).text(own.first_reason).bytes());
+    const std::vector<std::string> verdicts = exchange_.all_gather(
+        WireWriter().text(missed).text(own.first_reason).value(own.unable).bytes());
 
     if (kind.mapped) {
       for (Member& member : mesh_.members) member.mapped = true;
@@ -183,11 +185,13 @@ class MeshBuilder {
       WireReader reader(verdicts[rank]);
       const std::string_view bits = reader.text();
       const std::string_view reason = reader.text();
+      const bool unable = reader.value<std::uint8_t>() != 0;
       for (int peer = 0; peer < std::min<int>(size_, 8 * static_cast<int>(bits.size())); ++peer) {
         if ((bits[peer / 8] >> peer % 8 & 1) == 0) continue;
         if (last_resort) {
-          blame(ErrorCode::peer_failed, peer, "(on {}) cannot be reached from rank {} by {}: {}",
-                mesh_.members[peer].host_name, rank, kind.name, reason);
+          const int culprit = unable ? rank : peer;
+          blame(ErrorCode::peer_failed, culprit, "(on {}) cannot be reached from rank {} by {}: {}",
+                mesh_.members[culprit].host_name, unable ? peer : rank, kind.name, reason);
         }
         if (std::exchange(missed_none, false) && rank == mesh_.rank) {
           log_(LogLevel::warn, "{} does not reach rank {}, so a slower transport will: {}",
