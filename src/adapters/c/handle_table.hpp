@@ -12,6 +12,9 @@
 
 namespace ringfold::detail {
 
+// Shared by all tables, so that a handle of one kind is never also one of another.
+inline std::atomic<std::uint64_t> handle_generation{0};
+
 // Objects behind the C ABI's handles. A handle is a place and a generation rather than an address,
 // so one that was destroyed is recognised. Looking one up takes no lock.
 template <typename Handle, typename T>
@@ -26,7 +29,7 @@ class HandleTable {
     vacant_.pop_back();
     Entry& entry = *find(place);
     entry.object = std::move(object);
-    const std::uint64_t value = ++generation_ << kPlaceBits | place;
+    const std::uint64_t value = ++handle_generation << kPlaceBits | place;
     entry.handle.store(value, std::memory_order_release);
     return reinterpret_cast<Handle>(value);
   }
@@ -82,7 +85,6 @@ class HandleTable {
   std::array<std::atomic<Entry*>, kPlaces / kPage> pages_{};
   std::vector<std::uint32_t> vacant_;
   std::uint32_t places_ = 0;
-  std::uint64_t generation_ = 0;
 };
 
 }  // namespace ringfold::detail
