@@ -14,11 +14,22 @@ Enum narrowed(std::int32_t value) {
   return static_cast<Enum>(std::min<std::uint32_t>(value, 0xff));
 }
 
-CallOptions call_options_from(const ringfold_call_options* given) {
+// A call that is refused here must keep its place in the order, as one that C++ refuses does.
+void count_refusal(Communicator& group) {
+  try {
+    group.all_reduce({nullptr, 1, DataType::uint8});
+  } catch (const Error&) {
+  }
+}
+
+CallOptions call_options_from(const ringfold_call_options* given, Communicator& group) try {
   constexpr std::size_t kFirstSize =
       offsetof(ringfold_call_options, timeout_ms) + sizeof(std::int64_t);
   const ringfold_call_options known = read_struct(given, kFirstSize, "ringfold_call_options");
   return {.algorithm = or_empty(known.algorithm), .timeout = timeout_from(known.timeout_ms)};
+} catch (...) {
+  count_refusal(group);
+  throw;
 }
 
 }  // namespace
@@ -63,7 +74,7 @@ ringfold_status ringfold_all_reduce(ringfold_comm comm, const void* input, void*
     Communicator& group = handles().comms[comm];
     const ConstBuffer from(input, count, narrowed<DataType>(type));
     const Buffer to(output, count, from.type);
-    const CallOptions how = call_options_from(options);
+    const CallOptions how = call_options_from(options, group);
     if (request == nullptr) {
       group.all_reduce(from, to, narrowed<Op>(op), how);
     } else {
