@@ -185,7 +185,8 @@ void Group::heed_news() {
   const Health::News* news = runtime_->health.news_of(id_);
   if (news == nullptr) return;
   for (const Health::Failure& failure : news->failures) {
-    if (failure.from_call <= call_number_) return stop(failure.error);
+    // Passed on, because this rank may leave before the first teller has reached the others.
+    if (failure.from_call <= call_number_) return fail(failure.error, failure.from_call);
   }
   const Signature& ours = executor_.task().signature;
   for (const auto& [peer, theirs] : news->stuck) {

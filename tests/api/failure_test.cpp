@@ -127,6 +127,8 @@ TEST_CASE("a rank that dies in a call is named on all survivors") {
 }
 
 TEST_CASE("a rank that closes its context early is named on all others") {
+  // The others leave as they hear of it, and their leaving races with the news.
+  GENERATE(range(0, kSanitized ? 1 : 20));
   check_job(6, with_any_algorithm(any_transport()), [&](Communicator& world) {
     check_sum(world, 100);
     if (world.rank() == 4) return;
