@@ -60,6 +60,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
   }
   running_ = progress != Progress::finished;
   if (running_) return progress;
+  last_finished_ = call_number_;
   if (trial_bytes_ != 0) [[unlikely]] {
     record_trial();
   }

@@ -25,6 +25,7 @@ class CollectiveRunner {
   bool running() const { return running_; }
   // Of the running call, or else the last one.
   std::uint64_t call_number() const { return call_number_; }
+  std::uint64_t last_finished() const { return last_finished_; }
   // Of the running call, as all ranks should have it.
   Signature signature() const;
   std::vector<int> awaited_peers() { return executor_.awaited_peers(); }
@@ -50,6 +51,7 @@ class CollectiveRunner {
 
   std::uint64_t calls_started_ = 0;
   std::uint64_t call_number_ = 0;
+  std::uint64_t last_finished_ = 0;
   bool running_ = false;
 };
 

@@ -130,7 +130,8 @@ void Group::heed_news() {
   for (const Health::Failure& failure : news->failures) {
     // A collective that the failed rank had finished can still finish here.
     const bool unharmed = collectives_.running() && collectives_.call_number() < failure.from_call;
-    if (!unharmed) return stop(failure.error);
+    // Passed on, because this rank may leave before the first teller has reached the others.
+    if (!unharmed) return fail(failure.error, failure.from_call);
   }
   if (!collectives_.running()) return;
   const Signature ours = collectives_.signature();
@@ -160,9 +161,8 @@ Deadline Group::watch_collective(Deadline now) {
   return next;
 }
 
-void Group::fail_with_current_error() noexcept {
-  fail(current_error(), collectives_.call_number());
-}
+// The others may still be in a call that was refused here, which has an earlier number.
+void Group::fail_with_current_error() noexcept { fail(current_error(), collectives_.last_finished() + 1); }
 
 void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   if (failure_) return;
