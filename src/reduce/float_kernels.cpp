@@ -90,13 +90,23 @@ class Extreme : public ReductionBase<hn::ScalableTag<Unsigned>> {
 template <class Format, hn::TFromD<typename Format::Tag> kInfinity>
 ReduceKernel find_for(Op op) {
   switch (op) {
-    case Op::sum: return kernel<Arithmetic<Format, Op::sum>>;
+    case Op::sum:
+    case Op::premultiplied_sum: return kernel<Arithmetic<Format, Op::sum>>;
     case Op::product: return kernel<Arithmetic<Format, Op::product>>;
     case Op::average: return kernel<Arithmetic<Format, Op::average>>;
     case Op::min: return kernel<Extreme<decltype(kInfinity), kInfinity, Op::min>>;
     case Op::max: return kernel<Extreme<decltype(kInfinity), kInfinity, Op::max>>;
     default: return nullptr;
   }
+}
+
+template <class Format>
+void scale_kernel(const std::byte* source, std::byte* destination, std::size_t count,
+                  double factor) {
+  using Tag = typename Format::Value::Tag;
+  typename Format::Value factors;
+  for (auto& part : factors.part) part = hn::Set(Tag(), static_cast<hn::TFromD<Tag>>(factor));
+  scale<Arithmetic<Format, Op::product>>(source, destination, count, factors);
 }
 
 }  // namespace
@@ -107,6 +117,16 @@ ReduceKernel find_float_kernel(DataType type, Op op) {
     case DataType::bfloat16: return find_for<BFloat16Format, kBFloat16Infinity>(op);
     case DataType::float32: return find_for<NativeFormat<float>, kFloat32Infinity>(op);
     case DataType::float64: return find_for<NativeFormat<double>, kFloat64Infinity>(op);
+    default: return nullptr;
+  }
+}
+
+ScaleKernel find_float_scale(DataType type) {
+  switch (type) {
+    case DataType::float16: return scale_kernel<Float16Format>;
+    case DataType::bfloat16: return scale_kernel<BFloat16Format>;
+    case DataType::float32: return scale_kernel<NativeFormat<float>>;
+    case DataType::float64: return scale_kernel<NativeFormat<double>>;
     default: return nullptr;
   }
 }

@@ -1,4 +1,5 @@
-// Integer reductions. Signed types use the unsigned kernels wherever the bits are the same.
+// Integer and bool reductions. Signed types use the unsigned kernels wherever the bits are the
+// same.
 
 #include <type_traits>
 
@@ -46,6 +47,19 @@ struct ByteProduct : Integer<std::uint16_t, Op::product> {
     return hn::Or(hn::And(hn::Mul(left, right), low_byte),
                   hn::Mul(hn::ShiftRight<8>(left), hn::AndNot(low_byte, right)));
   }
+};
+
+template <typename Unsigned>
+using Product =
+    std::conditional_t<sizeof(Unsigned) == 1, ByteProduct, Integer<Unsigned, Op::product>>;
+
+// A bitwise operation on bytes that are first made 0 or 1.
+template <Op kOp>
+struct Logical : Integer<std::uint8_t, kOp> {
+  using Bits = typename Logical::Integer::Bits;
+  using Logical::Integer::Integer;
+
+  static HWY_INLINE Bits widen(Bits bits) { return hn::Min(bits, hn::Set(Logical::kTag, 1)); }
 };
 
 // Divides magnitudes, because the divisor may fit neither T nor int64_t.
@@ -97,10 +111,10 @@ void bytewise_kernel(const ReduceJob& job) {
 template <typename T>
 ReduceKernel find_for(Op op) {
   using Unsigned = std::make_unsigned_t<T>;
-  using Product = std::conditional_t<sizeof(T) == 1, ByteProduct, Integer<Unsigned, Op::product>>;
   switch (op) {
-    case Op::sum: return kernel<Integer<Unsigned, Op::sum>>;
-    case Op::product: return kernel<Product>;
+    case Op::sum:
+    case Op::premultiplied_sum: return kernel<Integer<Unsigned, Op::sum>>;
+    case Op::product: return kernel<Product<Unsigned>>;
     case Op::min: return kernel<Integer<T, Op::min>>;
     case Op::max: return kernel<Integer<T, Op::max>>;
     case Op::bit_and: return bytewise_kernel<Unsigned, Op::bit_and>;
@@ -109,6 +123,30 @@ ReduceKernel find_for(Op op) {
     case Op::truncated_average: return kernel<TruncatedAverage<T>>;
     default: return nullptr;
   }
+}
+
+ReduceKernel find_for_bool(Op op) {
+  switch (op) {
+    case Op::sum:
+    case Op::max:
+    case Op::bit_or: return kernel<Logical<Op::bit_or>>;
+    case Op::product:
+    case Op::min:
+    case Op::bit_and: return kernel<Logical<Op::bit_and>>;
+    case Op::bit_xor: return kernel<Logical<Op::bit_xor>>;
+    default: return nullptr;
+  }
+}
+
+template <typename Unsigned>
+void scale_kernel(const std::byte* source, std::byte* destination, std::size_t count,
+                  double factor) {
+  using R = Product<Unsigned>;
+  const auto wrapped = static_cast<Unsigned>(static_cast<std::int64_t>(factor));
+  // A lane of ByteProduct holds two elements.
+  const auto lane =
+      static_cast<hn::TFromD<typename R::Tag>>(sizeof(Unsigned) == 1 ? wrapped * 0x101 : wrapped);
+  scale<R>(source, destination, count, hn::Set(R::kTag, lane));
 }
 
 }  // namespace
@@ -123,7 +161,18 @@ ReduceKernel find_integer_kernel(DataType type, Op op) {
     case DataType::uint32: return find_for<std::uint32_t>(op);
     case DataType::int64: return find_for<std::int64_t>(op);
     case DataType::uint64: return find_for<std::uint64_t>(op);
+    case DataType::boolean: return find_for_bool(op);
     default: return nullptr;
+  }
+}
+
+ScaleKernel find_integer_scale(DataType type) {
+  if (!supports(type, Op::premultiplied_sum)) return nullptr;
+  switch (size_of(type)) {
+    case 1: return scale_kernel<std::uint8_t>;
+    case 2: return scale_kernel<std::uint16_t>;
+    case 4: return scale_kernel<std::uint32_t>;
+    default: return scale_kernel<std::uint64_t>;
   }
 }
 

@@ -262,6 +262,25 @@ void kernel(const ReduceJob& job) {
   run_both<R>(job);
 }
 
+// The loop of a ScaleKernel. R is a product, and `factor` fills every lane.
+template <class R>
+HWY_INLINE void scale(const std::byte* source, std::byte* destination, std::size_t count,
+                      typename R::Value factor) {
+  constexpr std::size_t kBytes = kVectorBytes<R>;
+  const R product(1);
+  const std::size_t bytes = count * R::kElementBytes;
+  const std::size_t body_bytes = bytes - bytes % kBytes;
+  for (std::size_t offset = 0; offset != body_bytes; offset += kBytes) {
+    const auto value = R::widen(load<R, kBytes>(source + offset));
+    store<kBytes>(product.finish(R::combine(value, factor)), destination + offset);
+  }
+  if (bytes == body_bytes) return;
+  std::byte rest[kBytes] = {};
+  std::memcpy(rest, source + body_bytes, bytes - body_bytes);
+  store<kBytes>(product.finish(R::combine(R::widen(load<R, kBytes>(rest)), factor)), rest);
+  std::memcpy(destination + body_bytes, rest, bytes - body_bytes);
+}
+
 }  // namespace ringfold::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -12,9 +12,15 @@ namespace ringfold::detail::HWY_NAMESPACE {
 
 ReduceKernel find_float_kernel(DataType type, Op op);
 ReduceKernel find_integer_kernel(DataType type, Op op);
+ScaleKernel find_float_scale(DataType type);
+ScaleKernel find_integer_scale(DataType type);
 
 static ReduceKernel find_kernel(DataType type, Op op) {
   return is_floating(type) ? find_float_kernel(type, op) : find_integer_kernel(type, op);
+}
+
+static ScaleKernel find_scale(DataType type) {
+  return is_floating(type) ? find_float_scale(type) : find_integer_scale(type);
 }
 
 }  // namespace ringfold::detail::HWY_NAMESPACE
@@ -45,16 +51,16 @@ std::vector<KernelSet> runnable_sets() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
-  if (avx512) sets.push_back({"avx512", HWY_CHOOSE_AVX3(find_kernel)});
-  if (avx2) sets.push_back({"avx2", HWY_CHOOSE_AVX2(find_kernel)});
-  if (sse4) sets.push_back({"sse4", HWY_CHOOSE_SSE4(find_kernel)});
+  if (avx512) sets.push_back({"avx512", HWY_CHOOSE_AVX3(find_kernel), HWY_CHOOSE_AVX3(find_scale)});
+  if (avx2) sets.push_back({"avx2", HWY_CHOOSE_AVX2(find_kernel), HWY_CHOOSE_AVX2(find_scale)});
+  if (sse4) sets.push_back({"sse4", HWY_CHOOSE_SSE4(find_kernel), HWY_CHOOSE_SSE4(find_scale)});
   // Highway leaves out the sets below the one that the whole build assumes.
   std::erase_if(sets, [](const KernelSet& set) { return set.find == nullptr; });
 #endif
 #if HWY_STATIC_TARGET == HWY_SCALAR
-  sets.push_back({"scalar", HWY_STATIC_DISPATCH(find_kernel)});
+  sets.push_back({"scalar", HWY_STATIC_DISPATCH(find_kernel), HWY_STATIC_DISPATCH(find_scale)});
 #elif HWY_ARCH_ARM
-  sets.push_back({"neon", HWY_STATIC_DISPATCH(find_kernel)});
+  sets.push_back({"neon", HWY_STATIC_DISPATCH(find_kernel), HWY_STATIC_DISPATCH(find_scale)});
 #endif
   return sets;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <random>
@@ -54,6 +55,15 @@ struct Arena {
 // Among many sources an extreme value would swallow nearly every result, so only a few keep theirs.
 void fill_source(DataType type, Op op, std::byte* data, std::size_t count, bool extreme,
                  std::mt19937_64& random) {
+  if (type == DataType::boolean) {
+    // Any byte may stand for true. Most sources hold the value that leaves the result open.
+    const bool is_and = op == Op::product || op == Op::min || op == Op::bit_and;
+    for (std::size_t i = 0; i < count; ++i) {
+      const bool truth = extreme && random() % 4 == 0 ? !is_and : is_and;
+      data[i] = static_cast<std::byte>(truth ? 1 + random() % 255 : 0);
+    }
+    return;
+  }
   if (extreme) return fill_extreme(type, data, count, random());
   for (std::size_t i = 0; i < count; ++i) {
     const double odd = static_cast<double>(random() >> 12 | 1);
@@ -132,11 +142,13 @@ TEST_CASE("every set has its own name and exactly the supported kernels") {
   std::set<std::string_view> names;
   for (const KernelSet& set : kernel_sets()) {
     CHECK(names.insert(set.name).second);
-    for (std::size_t type_index = 0; type_index <= std::size(kDataTypes); ++type_index) {
+    for (std::size_t type_index = 0; type_index <= std::size(kDataTypes) + 1; ++type_index) {
+      const auto type = static_cast<DataType>(type_index);
+      CAPTURE(set.name, type_index);
+      CHECK((set.find_scale(type) != nullptr) == supports(type, Op::premultiplied_sum));
       for (std::size_t op_index = 0; op_index <= std::size(kOps); ++op_index) {
-        const auto type = static_cast<DataType>(type_index);
         const auto op = static_cast<Op>(op_index);
-        CAPTURE(set.name, type_index, op_index);
+        CAPTURE(op_index);
         CHECK((set.find(type, op) != nullptr) == supports(type, op));
       }
     }
@@ -190,6 +202,53 @@ TEST_CASE("kernels read nothing before or after a source") {
   });
 }
 
+TEST_CASE("scaling matches the reference at any length and offset, and writes nothing else") {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const std::vector<double> whole = {0, 1, -1, 3, -77, 257, 65539, 0x1p32 + 5, 0x1p53, 1 - 0x1p53};
+  const std::vector<double> real = {0, -0.0, 1, -0.1, 1.0 / 3, 1e-7, 1e-42, 3e4, 1e300, kInfinity};
+  std::mt19937_64 random(seed());
+  for (const DataType type : kDataTypes) {
+    if (!supports(type, Op::premultiplied_sum)) continue;
+    for (const double factor : is_floating(type) ? real : whole) {
+      for (std::size_t count = 0; count * size_of(type) <= 200; ++count) {
+        Arena arena(2, count * size_of(type), random);
+        fill_extreme(type, arena.buffer(0), count, random());
+        Arena expected = arena;
+        const Bytes product = reference_scale(type, arena.buffer(0), count, factor);
+        std::copy(product.begin(), product.end(), expected.buffer(1));
+        for (std::size_t i = 0; i < count; ++i) {
+          if (std::isnan(value_at(type, product.data(), i)))
+            std::memset(expected.buffer(1) + i * size_of(type), 0xff, size_of(type));
+        }
+        for (const KernelSet& set : kernel_sets()) {
+          Arena result = arena;
+          set.find_scale(type)(result.buffer(0), result.buffer(1), count, factor);
+          if (result.memory != expected.memory)
+            FAIL(set.name << ": " << count << " of " << to_string(type) << " times " << factor);
+        }
+      }
+    }
+  }
+  SUCCEED();
+}
+
+TEST_CASE("scaling reads nothing after its source") {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const Mapping mapping(2 * page);
+  REQUIRE(mprotect(mapping.data() + page, page, PROT_NONE) == 0);
+  for (const DataType type : kDataTypes) {
+    if (!supports(type, Op::premultiplied_sum)) continue;
+    for (std::size_t bytes = 0; bytes <= 130; bytes += size_of(type)) {
+      for (const KernelSet& set : kernel_sets()) {
+        Bytes result(bytes, std::byte{1});
+        set.find_scale(type)(mapping.data() + page - bytes, result.data(), bytes / size_of(type),
+                             2);
+        REQUIRE(result == Bytes(bytes));
+      }
+    }
+  }
+}
+
 TEST_CASE("an empty job touches no buffer") {
   const std::byte* const sources[9] = {};
   std::byte untouched{7};
@@ -208,6 +267,7 @@ TEST_CASE("averages take divisors beyond the range of the type") {
   const std::vector<const std::byte*> sources = {source.data()};
   for (const DataType type : kDataTypes) {
     const Op op = is_floating(type) ? Op::average : Op::truncated_average;
+    if (!supports(type, op)) continue;
     fill_extreme(type, source.data(), kCount, seed());
     for (const int bits : {1, 7, 8, 15, 16, 24, 31, 32, 63}) {
       const std::size_t power = std::size_t{1} << bits;

@@ -207,6 +207,47 @@ TEST_CASE("integers wrap, and their average truncates the wrapped sum") {
   check_everywhere(DataType::uint64, Op::max, {0x1p63, 1}, 0x1p63);
 }
 
+TEST_CASE("any byte but 0 is true, and a bool result is 0 or 1") {
+  const auto bytes = [](int a, int b, int c, int d) {
+    return encode(DataType::uint8, {1.0 * a, 1.0 * b, 1.0 * c, 1.0 * d});
+  };
+  const std::vector<Bytes> inputs = {bytes(0, 0, 128, 2), bytes(0, 255, 0, 4)};
+  for (const Op op : {Op::sum, Op::max, Op::bit_or})
+    check(DataType::boolean, op, inputs, bytes(0, 1, 1, 1));
+  for (const Op op : {Op::product, Op::min, Op::bit_and})
+    check(DataType::boolean, op, inputs, bytes(0, 0, 0, 1));
+  check(DataType::boolean, Op::bit_xor, inputs, bytes(0, 1, 1, 0));
+  check(DataType::boolean, Op::sum, {inputs[0]}, bytes(0, 0, 1, 1));
+  check_everywhere(DataType::boolean, Op::sum, Values(256, 1), 1);
+}
+
+TEST_CASE("scaling wraps integers, and rounds a float's product to its type") {
+  const std::tuple<DataType, double, double, double> cases[] = {
+      {DataType::int8, 100, 3, 44},
+      {DataType::uint8, 1, -1, 255},
+      {DataType::int64, 1024, 0x1p53, -0x1p63},
+      {DataType::bfloat16, 129, 3, 388},
+      // The factor is a float32, though no float16.
+      {DataType::float16, 0x1p-10, 0x1p20, 1024},
+      {DataType::float16, 65504, 2, kInfinity},
+      // With the factor in float64, the product would round up.
+      {DataType::float32, 3, 1 + 0x1p-24, 3},
+      {DataType::float64, 3, 1 + 0x1p-40, 3 + 0x3p-40}};
+  for (const auto& [type, value, factor, product] : cases) {
+    CAPTURE(to_string(type), value, factor);
+    const std::size_t count = body_and_tail(type);
+    const Bytes source = encode(type, Values(count, value));
+    const Bytes expected = encode(type, Values(count, product));
+    CHECK(reference_scale(type, source.data(), count, factor) == expected);
+    for (const KernelSet& set : kernel_sets()) {
+      CAPTURE(set.name);
+      Bytes result(source.size());
+      set.find_scale(type)(source.data(), result.data(), count, factor);
+      CHECK(result == expected);
+    }
+  }
+}
+
 TEST_CASE("min and max do not depend on the order of NaNs and zeros") {
   for (const DataType type : kFloatTypes) {
     const Values values = {1, kNan, 3, 4};

@@ -100,6 +100,14 @@ Integer reduce_integers(DataType type, Op op, Sources sources, std::size_t index
   return result;
 }
 
+bool reduce_bools(Op op, Sources sources, std::size_t index) {
+  std::size_t trues = 0;
+  for (const std::byte* source : sources) trues += source[index] != std::byte{0} ? 1 : 0;
+  if (op == Op::bit_xor) return trues % 2 == 1;
+  if (op == Op::product || op == Op::min || op == Op::bit_and) return trues == sources.size();
+  return trues > 0;
+}
+
 template <typename Float>
 Float reduce_floats(DataType type, Op op, Sources sources, std::size_t index) {
   if (sources.size() == 1) return static_cast<Float>(value_at(type, sources[0], index));
@@ -107,7 +115,7 @@ Float reduce_floats(DataType type, Op op, Sources sources, std::size_t index) {
   while (2 * middle < sources.size()) middle *= 2;
   const auto left = reduce_floats<Float>(type, op, sources.first(middle), index);
   const auto right = reduce_floats<Float>(type, op, sources.subspan(middle), index);
-  if (op == Op::sum || op == Op::average) return left + right;
+  if (op == Op::sum || op == Op::average || op == Op::premultiplied_sum) return left + right;
   if (op == Op::product) return left * right;
   if (std::isnan(left) || std::isnan(right)) return static_cast<Float>(kNan);
   const bool left_is_less = left < right || (left == right && std::signbit(left));
@@ -146,10 +154,31 @@ std::vector<std::byte> reference_reduce(DataType type, Op op,
       set_value(type, result.data(), i, float_result<double>(type, op, sources, i, divisor));
     } else if (is_floating(type)) {
       set_value(type, result.data(), i, float_result<float>(type, op, sources, i, divisor));
+    } else if (type == DataType::boolean) {
+      set_bits(type, result.data(), i, reduce_bools(op, sources, i) ? 1 : 0);
     } else {
       Integer value = reduce_integers(type, op, sources, i);
       if (op == Op::truncated_average) value /= divisor;
       set_bits(type, result.data(), i, static_cast<std::uint64_t>(value));
+    }
+  }
+  return result;
+}
+
+std::vector<std::byte> reference_scale(DataType type, const std::byte* source, std::size_t count,
+                                       double factor) {
+  if (!supports(type, Op::premultiplied_sum))
+    throw std::invalid_argument("reference_scale: no such type");
+  std::vector<std::byte> result(count * size_of(type));
+  for (std::size_t i = 0; i < count; ++i) {
+    const double value = value_at(type, source, i);
+    if (type == DataType::float64) {
+      set_value(type, result.data(), i, value * factor);
+    } else if (is_floating(type)) {
+      set_value(type, result.data(), i, static_cast<float>(value) * static_cast<float>(factor));
+    } else {
+      const Integer product = wrap(type, bits_at(type, source, i)) * static_cast<Integer>(factor);
+      set_bits(type, result.data(), i, static_cast<std::uint64_t>(product));
     }
   }
   return result;
@@ -160,7 +189,9 @@ void fill_extreme(DataType type, std::byte* data, std::size_t count, std::uint64
   for (std::size_t i = 0; i < count; ++i) {
     const std::uint64_t kind = random() % 16;
     const std::uint64_t bits = random();
-    if (kind < 2) {
+    if (type == DataType::boolean) {
+      set_bits(type, data, i, bits % 2);
+    } else if (kind < 2) {
       set_bits(type, data, i, extreme_bits(type, bits));
     } else if (kind == 2 || !is_floating(type)) {
       set_bits(type, data, i, bits);
@@ -195,6 +226,8 @@ void set_value(DataType type, std::byte* data, std::size_t index, double value) 
     set_bits(type, data, index, std::bit_cast<std::uint32_t>(static_cast<float>(value)));
   } else if (is_floating(type)) {
     set_bits(type, data, index, encode_16(type, value));
+  } else if (type == DataType::boolean) {
+    set_bits(type, data, index, value != 0 ? 1 : 0);
   } else {
     set_bits(type, data, index, static_cast<std::uint64_t>(static_cast<Integer>(value)));
   }
