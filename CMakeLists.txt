@@ -16,6 +16,7 @@ find_package(fmt REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(transports)
+include(tools/cmake/Install.cmake)
 if(RINGFOLD_BUILD_TOOLS)
   add_subdirectory(tools/ringfold)
 endif()

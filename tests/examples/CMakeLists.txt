@@ -1,0 +1,9 @@
+add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples built)
+
+add_test(NAME "examples: they print what the manual says"
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_examples $<TARGET_FILE:ringfold_cli>
+                 $<TARGET_FILE_DIR:example_sum_c>)
+if(NOT RINGFOLD_SANITIZE)
+  add_test(NAME "examples: they build against an installed tree that was moved"
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_install ${PROJECT_BINARY_DIR})
+endif()
