@@ -25,6 +25,8 @@ struct Subject {
   std::string name;
   std::function<std::unique_ptr<transport::Transport>(const transport::Setup&)> make;
   std::string host_address = "127.0.0.1";
+  // Whether Transport::allocate() gives memory.
+  bool allocates = false;
 };
 
 std::vector<Subject> subjects();

@@ -124,7 +124,7 @@ bool try_receive(Channel& channel, const Letter& letter, Landing* landing) {
     payload = channel.fetch(landing != nullptr ? landing->place_for(letter) : nullptr);
     if (payload == nullptr) return false;
   }
-  EXPECT(letter.matches(payload));
+  EXPECT(letter.matches(payload) && channel.intact());
   if (landing != nullptr) landing->check_and_clear(letter);
   channel.release();
   return true;

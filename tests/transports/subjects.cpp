@@ -42,9 +42,11 @@ std::unique_ptr<transport::Transport> make_shm_without_single_copy(const transpo
 
 std::vector<Subject> subjects() {
   std::vector<Subject> all{{"tcp over IPv4", detail::make_tcp_transport},
-                           {"shm", detail::make_shm_transport}};
+                           {.name = "shm", .make = detail::make_shm_transport, .allocates = true}};
   if (prctl(PR_GET_SECCOMP) >= 0) {
-    all.push_back({"shm with single copy refused", make_shm_without_single_copy});
+    all.push_back({.name = "shm with single copy refused",
+                   .make = make_shm_without_single_copy,
+                   .allocates = true});
   }
   if (has_ipv6_loopback()) all.push_back({"tcp over IPv6", detail::make_tcp_transport, "::1"});
   return all;

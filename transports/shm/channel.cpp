@@ -11,6 +11,9 @@ constexpr std::size_t kCellBytes = sizeof(Cell::payload);
 // Below this, the system call costs more than the copy that it saves.
 constexpr std::size_t kSmallestLoan = std::size_t{32} << 10;
 
+// Below this, waiting for the release costs more than the copy that it saves.
+constexpr std::size_t kSmallestRegionLoan = std::size_t{4} << 10;
+
 // Larger messages get only the least credit, which bounds the memory that a channel can tie up.
 constexpr std::size_t kLargestDeeplyQueued = std::size_t{16} << 10;
 
@@ -54,8 +57,9 @@ Channel::Channel(Link& link, transport::ChannelId id)
 
 Channel::~Channel() {
   cancel();
-  // A slot that a loan was read into is this rank's; one that came with a message stays with it.
-  if (held_ && next_inbound().carriage() == Carriage::loan) release_slot();
+  // A slot that a loan was read into is this rank's; one that the sender filled stays with the
+  // ring.
+  if (held_ && next_inbound().is_loan() && !refused()) release_held();
   if (inbound_ == nullptr) inbound_ = link_.find_inbound(id_, inbound_list_version_);
   if (inbound_ != nullptr) {
     // A peer that closed first may have done so before this end's ring was there to be marked.
@@ -81,9 +85,15 @@ bool Channel::worth_lending(std::size_t bytes) const {
   return bytes >= kSmallestLoan && link_.takes_loans();
 }
 
+std::optional<RegionPlace> Channel::place_to_share(const std::byte* data, std::size_t bytes) const {
+  if (bytes < kSmallestRegionLoan || !link_.takes_region_loans()) return std::nullopt;
+  return link_.endpoint().heap.locate(data, bytes);
+}
+
 std::byte* Channel::reserve(std::size_t bytes, const std::byte* resting) {
   if (bytes <= kCellBytes) return next_outbound().payload.data();
-  if (resting != nullptr && worth_lending(bytes)) return nullptr;
+  if (resting != nullptr && (worth_lending(bytes) || place_to_share(resting, bytes)))
+    return nullptr;
   drop_reservation();
   reserved_ = pool_.take(bytes);
   reserved_bytes_ = bytes;
@@ -126,17 +136,25 @@ void Channel::send(const transport::Envelope& envelope, const std::byte* data, s
     }
     carriage = Carriage::shared_slot;
     cell.slot = reserver->reserved_.name;
+  } else if (const auto place = lent ? place_to_share(data, bytes) : std::nullopt) {
+    lend(cell, data);
+    carriage = Carriage::region_loan;
+    cell.loan.place = *place;
   } else if (lent && worth_lending(bytes)) {
-    if (!lending_) link_.endpoint().lenders.push_back(this);
-    lending_ = true;
-    last_loan_ = sent_ + 1;
+    lend(cell, data);
     carriage = Carriage::loan;
-    cell.loan = reinterpret_cast<std::uintptr_t>(data);
   } else {
     cell.slot = stage(data, bytes).name;
   }
   cell.set_shape(bytes, carriage);
   drop_reservation();
+}
+
+void Channel::lend(Cell& cell, const std::byte* data) {
+  if (!lending_) link_.endpoint().lenders.push_back(this);
+  lending_ = true;
+  last_loan_ = sent_ + 1;
+  cell.loan.address = reinterpret_cast<std::uintptr_t>(data);
 }
 
 Slot Channel::stage(const std::byte* data, std::size_t bytes) {
@@ -153,7 +171,7 @@ void Channel::drop_reservation() noexcept {
   if (link_.endpoint().reserver == this) link_.endpoint().reserver = nullptr;
   if (!reserved_) return;
   pool_.let_go(std::exchange(reserved_, {}), reserved_bytes_,
-         std::exchange(reserved_is_shared_, false));
+               std::exchange(reserved_is_shared_, false));
 }
 
 bool Channel::flushed() {
@@ -176,9 +194,9 @@ bool Channel::restage_refused_loan() {
   const std::uint64_t refusal = outbound_->refused.load(std::memory_order_acquire);
   if (refusal == outbound_->restaged.load(std::memory_order_relaxed)) return false;
   const Cell& cell = outbound_->cells[(refusal - 2) % kRingCells];
-  link_.stop_lending();
+  link_.stop_lending(cell.carriage());
   outbound_->restaged_slot =
-      stage(reinterpret_cast<const std::byte*>(cell.loan), cell.bytes()).name;
+      stage(reinterpret_cast<const std::byte*>(cell.loan.address), cell.bytes()).name;
   outbound_->restaged.store(refusal, std::memory_order_release);
   link_.wake_peer();
   return true;
@@ -199,7 +217,12 @@ const transport::Message* Channel::poll() {
 }
 
 [[gnu::noinline]] const transport::Message* Channel::poll_out_of_cell(const Cell& cell) {
-  if (cell.carriage() == Carriage::loan && message_.bytes <= transport::kMaxMessageBytes) {
+  if (cell.is_loan() && message_.bytes <= transport::kMaxMessageBytes) {
+    // Once refused, the payload comes in a slot, even if the region could be mapped by now.
+    if (cell.carriage() == Carriage::region_loan && message_.data == nullptr && !refused()) {
+      message_.data = held_.data = link_.regions().find(cell.loan.place, message_.bytes, region_);
+      message_.borrowed = message_.data != nullptr;
+    }
     return &message_;
   }
   held_ = pool_.find(cell.slot, message_.bytes);
@@ -212,10 +235,22 @@ const transport::Message* Channel::poll() {
   return &message_;
 }
 
+bool Channel::refused() const {
+  return inbound_->refused.load(std::memory_order_relaxed) == refusal_of(received_ + 1);
+}
+
+// The owner may have given up and reused its buffer while it was read. A read-modify-write keeps
+// this check behind the reads.
+bool Channel::revoked() {
+  return inbound_->loans_revoked.fetch_or(0, std::memory_order_acq_rel) != 0;
+}
+
+bool Channel::intact() { return !message_.borrowed || !revoked(); }
+
 const std::byte* Channel::fetch(std::byte* landing) {
   if (message_.data != nullptr) return message_.data;
   const std::uint64_t refusal = refusal_of(received_ + 1);
-  if (inbound_->refused.load(std::memory_order_relaxed) == refusal) {
+  if (refused()) {
     if (inbound_->restaged.load(std::memory_order_acquire) != refusal) return nullptr;
     held_ = pool_.find(inbound_->restaged_slot, message_.bytes);
     if (!held_) link_.mark_broken();
@@ -227,13 +262,11 @@ const std::byte* Channel::fetch(std::byte* landing) {
     held_ = pool_.take(message_.bytes);
     landing = held_.data;
   }
-  const bool read = link_.read_loan(next_inbound().loan, landing, message_.bytes);
-  // The owner may have given up and reused its buffer meanwhile. A read-modify-write keeps this
-  // check behind the copy.
-  const bool revoked = inbound_->loans_revoked.fetch_or(0, std::memory_order_acq_rel) != 0;
-  if (read && !revoked) return message_.data = landing;
-  release_slot();
-  if (!revoked) {
+  const bool read = link_.read_loan(next_inbound().loan.address, landing, message_.bytes);
+  const bool cancelled = revoked();
+  if (read && !cancelled) return message_.data = landing;
+  release_held();
+  if (!cancelled) {
     inbound_->refused.store(refusal, std::memory_order_release);
     link_.wake_peer();
   }
@@ -241,15 +274,16 @@ const std::byte* Channel::fetch(std::byte* landing) {
 }
 
 void Channel::release() {
-  if (held_) release_slot();
+  if (held_) release_held();
   message_.data = nullptr;
   inbound_->released.store(++received_, std::memory_order_release);
   link_.wake_peer();
 }
 
-void Channel::release_slot() noexcept {
-  if (!held_) return;
-  pool_.let_go(std::exchange(held_, {}), message_.bytes, std::exchange(held_is_shared_, false));
+void Channel::release_held() noexcept {
+  const Slot slot = std::exchange(held_, {});
+  if (!slot || std::exchange(message_.borrowed, false)) return;
+  pool_.let_go(slot, message_.bytes, std::exchange(held_is_shared_, false));
 }
 
 void Channel::cancel() noexcept {

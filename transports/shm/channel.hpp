@@ -21,6 +21,7 @@ class Channel final : public transport::Channel {
 
   const transport::Message* poll() override;
   const std::byte* fetch(std::byte* landing) override;
+  bool intact() override;
   void release() override;
 
   void cancel() noexcept override;
@@ -32,12 +33,16 @@ class Channel final : public transport::Channel {
   Cell& next_outbound() const { return outbound_->cells[sent_ % kRingCells]; }
   Cell& next_inbound() const { return inbound_->cells[received_ % kRingCells]; }
   bool worth_lending(std::size_t bytes) const;
+  std::optional<RegionPlace> place_to_share(const std::byte* data, std::size_t bytes) const;
+  void lend(Cell& cell, const std::byte* data);
   void carry_out_of_cell(Cell& cell, const std::byte* data, std::size_t bytes, bool lent);
   Slot stage(const std::byte* data, std::size_t bytes);
   void drop_reservation() noexcept;
   void end_loans() noexcept;
   const transport::Message* poll_out_of_cell(const Cell& cell);
-  void release_slot() noexcept;
+  bool refused() const;
+  bool revoked();
+  void release_held() noexcept;
 
   Link& link_;
   SlotPool& pool_;
@@ -57,9 +62,11 @@ class Channel final : public transport::Channel {
   std::uint32_t inbound_list_version_ = 0;
   std::uint32_t received_ = 0;
   transport::Message message_;
-  // Holds the polled message's payload, if a slot does.
+  // Holds the polled message's payload, if a slot does. For a borrowed one only `data` is set.
   Slot held_;
   bool held_is_shared_ = false;
+  // Of the latest borrowed message.
+  std::shared_ptr<const Region> region_;
 };
 
 }  // namespace ringfold::detail::shm

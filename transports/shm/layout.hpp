@@ -1,5 +1,6 @@
 // What lies in shared memory. Each rank makes one segment, which all ranks of its host map: a
 // header, then rings and slots, carved out as they are needed. Fresh memory is all zero.
+// In the same file, beyond the segment, lie the regions that the rank allocates.
 #pragma once
 
 #include <array>
@@ -44,7 +45,26 @@ struct SlotName {
   Offset offset;
 };
 
-enum class Carriage : std::uint8_t { in_cell, slot, shared_slot, loan };
+inline constexpr std::size_t kRegionUnit = 4096;
+
+// Where a payload lies among its sender's regions.
+struct RegionPlace {
+  // The region's position in the file, and its length.
+  std::uint64_t start;
+  std::uint32_t units;
+  // The lowest that no other live region had when this one was made.
+  std::uint32_t number;
+  std::uint64_t offset;
+};
+
+struct Loan {
+  // In the sender's process.
+  std::uint64_t address;
+  // Only for a region_loan, which a receiver that cannot map the region treats as a plain one.
+  RegionPlace place;
+};
+
+enum class Carriage : std::uint8_t { in_cell, slot, shared_slot, loan, region_loan };
 
 // One message. A small one crosses between cores as a single cache line.
 struct alignas(64) Cell {
@@ -56,8 +76,7 @@ struct alignas(64) Cell {
   union {
     std::array<std::byte, 32> payload;
     SlotName slot;
-    // An address in the sender's process.
-    std::uint64_t loan;
+    Loan loan;
   };
 
   void set_shape(std::size_t bytes, Carriage carriage) {
@@ -65,6 +84,9 @@ struct alignas(64) Cell {
   }
   std::size_t bytes() const { return shape & 0xffffff; }
   Carriage carriage() const { return static_cast<Carriage>(shape >> 24); }
+  bool is_loan() const {
+    return carriage() == Carriage::loan || carriage() == Carriage::region_loan;
+  }
 };
 static_assert(sizeof(Cell) == 64);
 
@@ -75,7 +97,6 @@ struct Ring {
   // Written by the sender, rarely.
   alignas(kApart) std::atomic<transport::ChannelId> id;
   Offset next;
-  std::atomic<std::uint32_t> loans_revoked;
   std::atomic<std::uint32_t> sender_closed;
   // Answers `refused`: the message with this sequence is now in `restaged_slot`.
   std::atomic<std::uint64_t> restaged;
@@ -86,6 +107,9 @@ struct Ring {
   std::atomic<std::uint32_t> receiver_closed;
   // The kernel would not let it read this loan; see refusal_of().
   std::atomic<std::uint64_t> refused;
+
+  // Set by the sender. Apart, because the receiver takes the line each time that it checks.
+  alignas(kApart) std::atomic<std::uint32_t> loans_revoked;
 
   alignas(kApart) std::array<Cell, kRingCells> cells;
 };

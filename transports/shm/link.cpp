@@ -31,7 +31,8 @@ Link::Link(Endpoint& endpoint, int peer, Segment& segment, Descriptor socket, pi
       segment_(segment),
       header_(segment.header()),
       socket_(std::move(socket)),
-      process_(process) {}
+      process_(process),
+      regions_(segment, endpoint.peers) {}
 
 std::unique_ptr<transport::Channel> Link::open(transport::ChannelId id) {
   return std::make_unique<Channel>(*this, id);
@@ -69,7 +70,7 @@ Ring& Link::make_outbound(transport::ChannelId id) {
   } else {
     // Room now, so that retiring cannot fail.
     retired_.reserve(std::bit_ceil(outbound_count_ + 1));
- reusable_.reserve(retired_.capacity());
+    reusable_.reserve(retired_.capacity());
     const Offset offset = endpoint_.pool.carve(sizeof(Ring));
     ++outbound_count_;
     ring = own.at<Ring>(offset);
@@ -94,8 +95,10 @@ void Link::sweep_retired() noexcept {
     for (std::uint32_t unread = ring.released.load(); unread != retired.sent; ++unread) {
       const Cell& cell = ring.cells[unread % kRingCells];
       const bool shared = cell.carriage() == Carriage::shared_slot;
-      if (!shared && cell.carriage() != Carriage::slot) continue;
-      endpoint_.pool.let_go(endpoint_.pool.find(cell.slot, cell.bytes()), cell.bytes(), shared);
+      const bool restaged = ring.restaged.load() == refusal_of(unread + 1);
+      if (!shared && !restaged && cell.carriage() != Carriage::slot) continue;
+      const SlotName name = restaged ? ring.restaged_slot : cell.slot;
+      endpoint_.pool.let_go(endpoint_.pool.find(name, cell.bytes()), cell.bytes(), shared);
     }
     reusable_.push_back(&ring);
     return true;

@@ -7,6 +7,8 @@
 
 #include "base/descriptor.hpp"
 #include "ringfold/transport.hpp"
+#include "transports/shm/heap.hpp"
+#include "transports/shm/region_cache.hpp"
 #include "transports/shm/slot_pool.hpp"
 
 namespace ringfold::detail::shm {
@@ -20,6 +22,9 @@ struct Endpoint {
   Channel* reserver = nullptr;
   // Channels with memory out on loan.
   std::vector<Channel*> lenders;
+  Heap heap{pool.own_segment()};
+  // How many peers this rank tries to link to.
+  std::size_t peers = 0;
 };
 
 // The socket that carried the handshake stays open: a byte on it wakes the peer, and its end tells
@@ -62,16 +67,23 @@ class Link final : public transport::Link {
   Ring* find_inbound(transport::ChannelId id, std::uint32_t& version) const;
 
   bool takes_loans() const { return takes_loans_; }
-  void stop_lending() { takes_loans_ = false; }
+  bool takes_region_loans() const { return takes_region_loans_; }
+  // A region loan is refused only after it has failed as a plain one too.
+  void stop_lending(Carriage refused) {
+    takes_loans_ = false;
+    if (refused == Carriage::region_loan) takes_region_loans_ = false;
+  }
+
+  RegionCache& regions() { return regions_; }
 
   // Copies from the peer's own memory. Returns whether the kernel let it.
   bool read_loan(std::uint64_t address, std::byte* landing, std::size_t bytes) const;
 
  private:
   struct Retired {
- Ring* ring;
- std::uint32_t sent;
-};
+    Ring* ring;
+    std::uint32_t sent;
+  };
 
   void ring_doorbell() const noexcept;
   void sweep_retired() noexcept;
@@ -83,10 +95,12 @@ class Link final : public transport::Link {
   Descriptor socket_;
   pid_t process_;
   bool takes_loans_ = true;
+  bool takes_region_loans_ = true;
   std::string_view gone_;
   std::size_t outbound_count_ = 0;
   std::vector<Retired> retired_;
   std::vector<Ring*> reusable_;
+  RegionCache regions_;
 };
 
 }  // namespace ringfold::detail::shm

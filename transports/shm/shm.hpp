@@ -9,7 +9,8 @@
 namespace ringfold::detail {
 
 // Small payloads travel inside a cache line and larger ones through a shared slot. Large payloads
-// that are lent are read straight from the sender's memory, unless the kernel refuses.
+// that are lent are read straight from the sender's memory, unless the kernel refuses. Those lent
+// from allocate()'s memory are read where they lie, which needs no leave from the kernel.
 // Throws if this machine cannot share memory by descriptor.
 std::unique_ptr<transport::Transport> make_shm_transport(const transport::Setup& setup);
 

@@ -1,22 +1,18 @@
 #include "transports/shm/slot_pool.hpp"
 
-#include <fcntl.h>
-
-#include <cerrno>
-
 #include "base/errors.hpp"
 
 namespace ringfold::detail::shm {
 
-SlotPool::SlotPool(int rank, int size) : rank_(rank), memory_(Segment::create()), segments_(size) {
-  attach(rank, memory_);
+SlotPool::SlotPool(int rank, int size) : rank_(rank), segments_(size) {
+  attach(rank, Segment::create());
   for (int size_class = 0; size_class < kSizeClasses; ++size_class) {
     spare_[size_class].reserve(kept(size_class));
   }
 }
 
-Segment& SlotPool::attach(int owner, const Descriptor& memory) {
-  segments_[owner] = Segment::map(memory);
+Segment& SlotPool::attach(int owner, Descriptor memory) {
+  segments_[owner] = Segment::map(std::move(memory));
   return *segments_[owner];
 }
 
@@ -25,11 +21,7 @@ Offset SlotPool::carve(std::size_t bytes) {
     fail(ErrorCode::out_of_memory, "messages that no rank has read fill {} MiB of shared memory",
          kSegmentBytes >> 20);
   }
-  // Commits the pages now, when a shortage is an error rather than SIGBUS.
-  while (fallocate(memory_.get(), 0, static_cast<off_t>(carved_), static_cast<off_t>(bytes)) != 0) {
-    if (errno == EOPNOTSUPP || errno == ENOSYS) break;
-    if (errno != EINTR) fail_system("growing shared memory");
-  }
+  own_segment().commit(carved_, bytes);
   return static_cast<Offset>(std::exchange(carved_, carved_ + bytes));
 }
 

@@ -28,10 +28,9 @@ class SlotPool {
   SlotPool(int rank, int size);
 
   int rank() const { return rank_; }
-  const Descriptor& memory() const { return memory_; }
   Segment& own_segment() const { return *segments_[rank_]; }
 
-  Segment& attach(int owner, const Descriptor& memory);
+  Segment& attach(int owner, Descriptor memory);
 
   // Zeroed memory from this rank's segment, never given back.
   Offset carve(std::size_t bytes);
@@ -85,7 +84,6 @@ class SlotPool {
   void hand_back(const Slot& slot, int size_class) noexcept;
 
   int rank_;
-  Descriptor memory_;
   // By rank; null for those on other hosts.
   std::vector<std::shared_ptr<Segment>> segments_;
   std::size_t carved_ = sizeof(SegmentHeader);

@@ -37,15 +37,23 @@ class Transport final : public transport::Transport {
   std::vector<transport::Connection> connect(std::span<const transport::Peer> peers,
                                              Deadline deadline) override {
     std::vector<transport::Connection> connections(peers.size());
-    const std::vector<std::string> failures = greet_peers(
-        setup_, listener_, endpoint_.pool.memory(), peers, deadline, [&](Greeted greeted) {
-          const std::size_t index = greeted.index;
-          connections[index].link = &add_link(peers[index].rank, std::move(greeted));
-        });
+    endpoint_.peers = peers.size();
+    const std::vector<std::string> failures =
+        greet_peers(setup_, listener_, endpoint_.pool.own_segment().memory(), peers, deadline,
+                    [&](Greeted greeted) {
+                      const std::size_t index = greeted.index;
+                      connections[index].link = &add_link(peers[index].rank, std::move(greeted));
+                    });
     listener_.socket.reset();
     for (std::size_t i = 0; i < peers.size(); ++i) connections[i].failure = failures[i];
     header_.lacks_segments.store(links_.size() == peers.size() ? 0 : 1);
     return connections;
+  }
+
+  std::byte* allocate(std::size_t bytes) override { return endpoint_.heap.allocate(bytes); }
+
+  void deallocate(std::byte* memory, std::size_t /*bytes*/) noexcept override {
+    endpoint_.heap.deallocate(memory);
   }
 
   bool progress() override {
@@ -83,7 +91,7 @@ class Transport final : public transport::Transport {
 
  private:
   Link& add_link(int peer, Greeted greeted) {
-    Segment& segment = endpoint_.pool.attach(peer, greeted.memory);
+    Segment& segment = endpoint_.pool.attach(peer, std::move(greeted.memory));
     auto link = std::make_unique<Link>(endpoint_, peer, segment, std::move(greeted.socket),
                                        greeted.process);
     epoll_event event{.events = EPOLLIN, .data = {.ptr = link.get()}};
