@@ -45,7 +45,9 @@ enum {
   RINGFOLD_FLOAT16 = 8,
   RINGFOLD_BFLOAT16 = 9,
   RINGFOLD_FLOAT32 = 10,
-  RINGFOLD_FLOAT64 = 11
+  RINGFOLD_FLOAT64 = 11,
+  RINGFOLD_BOOL = 12,
+  RINGFOLD_OPAQUE = 13 /* Bytes, for the calls that only copy. */
 };
 
 typedef int32_t ringfold_op;
@@ -58,7 +60,8 @@ enum {
   RINGFOLD_BIT_AND = 5,
   RINGFOLD_BIT_OR = 6,
   RINGFOLD_BIT_XOR = 7,
-  RINGFOLD_TRUNCATED_AVERAGE = 8
+  RINGFOLD_TRUNCATED_AVERAGE = 8,
+  RINGFOLD_PREMULTIPLIED_SUM = 9 /* Its factor is in ringfold_call_options. */
 };
 
 typedef struct ringfold_context_* ringfold_context;
@@ -66,6 +69,8 @@ typedef struct ringfold_comm_* ringfold_comm;
 typedef struct ringfold_request_* ringfold_request;
 
 #define RINGFOLD_NO_TIMEOUT INT64_MAX
+
+enum { RINGFOLD_ANY_SOURCE = -1, RINGFOLD_ANY_TAG = -1, RINGFOLD_NO_COLOR = -1 };
 
 enum { RINGFOLD_DEFAULT = 0, RINGFOLD_ON = 1, RINGFOLD_OFF = 2 };
 
@@ -78,18 +83,35 @@ typedef struct ringfold_options {
   const char* single_copy;
   int64_t timeout_ms;
   int64_t reproducible; /* RINGFOLD_DEFAULT, RINGFOLD_ON or RINGFOLD_OFF */
+  const char* host_id;
 } ringfold_options;
 #define RINGFOLD_OPTIONS_INIT \
-  { sizeof(ringfold_options), 0, 0, 0, 0, 0, 0 }
+  { sizeof(ringfold_options), 0, 0, 0, 0, 0, 0, 0 }
 
-/* A field left null or zero takes the context's setting. */
+/* An algorithm or timeout left null or zero takes the context's setting. */
 typedef struct ringfold_call_options {
   size_t struct_size;
   const char* algorithm;
   int64_t timeout_ms;
+  double factor; /* This rank's, for RINGFOLD_PREMULTIPLIED_SUM. */
 } ringfold_call_options;
 #define RINGFOLD_CALL_OPTIONS_INIT \
-  { sizeof(ringfold_call_options), 0, 0 }
+  { sizeof(ringfold_call_options), 0, 0, 1 }
+
+/* What one rank did in one call. The strings are static. */
+typedef struct ringfold_report {
+  size_t struct_size;
+  const char* algorithm;
+  const char* transport;
+  uint64_t sent_bytes;
+  uint64_t bound_bytes;
+  /* After a receive: who sent the message, its tag, and how many elements it had. */
+  int source;
+  int tag;
+  size_t count;
+} ringfold_report;
+#define RINGFOLD_REPORT_INIT \
+  { sizeof(ringfold_report), 0, 0, 0, 0, -1, -1, 0 }
 
 typedef struct ringfold_statistics {
   size_t struct_size;
@@ -143,25 +165,114 @@ RINGFOLD_API ringfold_status ringfold_context_world(ringfold_context context, ri
 /* All destroy functions accept null. */
 RINGFOLD_API ringfold_status ringfold_context_destroy(ringfold_context context);
 
+/* Memory that the other ranks of this host can read where it lies; null if `bytes` is 0. It may
+ * outlive the context's handle. ringfold_free() accepts null. */
+RINGFOLD_API ringfold_status ringfold_allocate(ringfold_context context, size_t bytes, void** data);
+RINGFOLD_API ringfold_status ringfold_free(void* data);
+
 RINGFOLD_API ringfold_status ringfold_comm_rank(ringfold_comm comm, int* rank);
 RINGFOLD_API ringfold_status ringfold_comm_size(ringfold_comm comm, int* size);
 RINGFOLD_API ringfold_status ringfold_comm_statistics(ringfold_comm comm,
                                                       ringfold_statistics* statistics);
+/* Both are collective. RINGFOLD_NO_COLOR gives a null handle. */
+RINGFOLD_API ringfold_status ringfold_comm_split(ringfold_comm comm, int color, int key,
+                                                 ringfold_comm* part);
+RINGFOLD_API ringfold_status ringfold_comm_duplicate(ringfold_comm comm, ringfold_comm* copy);
 /* `reason` may be null. */
 RINGFOLD_API ringfold_status ringfold_comm_abort(ringfold_comm comm, const char* reason);
 RINGFOLD_API ringfold_status ringfold_comm_destroy(ringfold_comm comm);
 
-/* A collective blocks if `request` is null. Otherwise it starts, and stores a request there. */
+/* A call blocks if `request` is null. Otherwise it starts, and stores a request there. */
 RINGFOLD_API ringfold_status ringfold_all_reduce(ringfold_comm comm, const void* input,
                                                  void* output, size_t count, ringfold_type type,
                                                  ringfold_op op,
                                                  const ringfold_call_options* options,
                                                  ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_reduce(ringfold_comm comm, const void* input, void* output,
+                                             size_t count, ringfold_type type, ringfold_op op,
+                                             int root, const ringfold_call_options* options,
+                                             ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_broadcast(ringfold_comm comm, const void* input, void* output,
+                                                size_t count, ringfold_type type, int root,
+                                                const ringfold_call_options* options,
+                                                ringfold_request* request);
+
+/* In these, `count` is the elements in one rank's share. */
+RINGFOLD_API ringfold_status ringfold_reduce_scatter(ringfold_comm comm, const void* input,
+                                                     void* output, size_t count, ringfold_type type,
+                                                     ringfold_op op,
+                                                     const ringfold_call_options* options,
+                                                     ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_all_gather(ringfold_comm comm, const void* input,
+                                                 void* output, size_t count, ringfold_type type,
+                                                 const ringfold_call_options* options,
+                                                 ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_gather(ringfold_comm comm, const void* input, void* output,
+                                             size_t count, ringfold_type type, int root,
+                                             const ringfold_call_options* options,
+                                             ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_scatter(ringfold_comm comm, const void* input, void* output,
+                                              size_t count, ringfold_type type, int root,
+                                              const ringfold_call_options* options,
+                                              ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_all_to_all(ringfold_comm comm, const void* input,
+                                                 void* output, size_t count, ringfold_type type,
+                                                 const ringfold_call_options* options,
+                                                 ringfold_request* request);
+
+/* Counts have an entry for each rank, and need not outlive the function. Where only the root needs
+ * them, others may pass null, and `count` is the elements in this rank's share. */
+RINGFOLD_API ringfold_status ringfold_reduce_scatter_v(ringfold_comm comm, const void* input,
+                                                       void* output, const size_t* counts,
+                                                       ringfold_type type, ringfold_op op,
+                                                       const ringfold_call_options* options,
+                                                       ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_all_gather_v(ringfold_comm comm, const void* input,
+                                                   void* output, const size_t* counts,
+                                                   ringfold_type type,
+                                                   const ringfold_call_options* options,
+                                                   ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_gather_v(ringfold_comm comm, const void* input, void* output,
+                                               size_t count, const size_t* counts,
+                                               ringfold_type type, int root,
+                                               const ringfold_call_options* options,
+                                               ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_scatter_v(ringfold_comm comm, const void* input, void* output,
+                                                size_t count, const size_t* counts,
+                                                ringfold_type type, int root,
+                                                const ringfold_call_options* options,
+                                                ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_all_to_all_v(ringfold_comm comm, const void* input,
+                                                   void* output, const size_t* input_counts,
+                                                   const size_t* output_counts, ringfold_type type,
+                                                   const ringfold_call_options* options,
+                                                   ringfold_request* request);
+
+RINGFOLD_API ringfold_status ringfold_barrier(ringfold_comm comm,
+                                              const ringfold_call_options* options,
+                                              ringfold_request* request);
+
+RINGFOLD_API ringfold_status ringfold_send(ringfold_comm comm, const void* data, size_t count,
+                                           ringfold_type type, int destination, int tag,
+                                           const ringfold_call_options* options,
+                                           ringfold_request* request);
+/* `report` may be null, and must be with a request: see ringfold_request_report(). */
+RINGFOLD_API ringfold_status ringfold_receive(ringfold_comm comm, void* data, size_t count,
+                                              ringfold_type type, int source, int tag,
+                                              ringfold_report* report,
+                                              const ringfold_call_options* options,
+                                              ringfold_request* request);
 
 /* Both return the call's status once it has finished, however often they are called. */
 RINGFOLD_API ringfold_status ringfold_request_test(ringfold_request request, int* finished);
 RINGFOLD_API ringfold_status ringfold_request_wait(ringfold_request request);
-/* Waits for an unfinished call. */
+/* Waits, then describes the call if it succeeded. */
+RINGFOLD_API ringfold_status ringfold_request_report(ringfold_request request,
+                                                     ringfold_report* report);
+/* Waits for all that are not null, then returns the first error, if any. Destroys none. */
+RINGFOLD_API ringfold_status ringfold_request_wait_all(const ringfold_request* requests,
+                                                       size_t count);
+/* Safe on an unfinished call: waits for a collective, withdraws a receive, and copies a send. */
 RINGFOLD_API ringfold_status ringfold_request_destroy(ringfold_request request);
 
 #ifdef __cplusplus

@@ -7,8 +7,7 @@ namespace ringfold::detail {
 namespace {
 
 Options options_from(const ringfold_options* given) {
-  constexpr std::size_t kFirstSize =
-      offsetof(ringfold_options, reproducible) + sizeof(std::int64_t);
+  constexpr std::size_t kFirstSize = offsetof(ringfold_options, host_id) + sizeof(char*);
   const ringfold_options known = read_struct(given, kFirstSize, "ringfold_options");
   if (known.reproducible < RINGFOLD_DEFAULT || known.reproducible > RINGFOLD_OFF) {
     fail(ErrorCode::invalid_setting,
@@ -19,7 +18,8 @@ Options options_from(const ringfold_options* given) {
                   .algorithm = or_empty(known.algorithm),
                   .timeout = timeout_from(known.timeout_ms),
                   .interface_name = or_empty(known.interface_name),
-                  .single_copy = or_empty(known.single_copy)};
+                  .single_copy = or_empty(known.single_copy),
+                  .host_id = or_empty(known.host_id)};
   if (known.reproducible != RINGFOLD_DEFAULT)
     options.reproducible = known.reproducible == RINGFOLD_ON;
   return options;

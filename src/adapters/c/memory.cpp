@@ -1,0 +1,48 @@
+#include <mutex>
+#include <unordered_map>
+
+#include "adapters/c/boundary.hpp"
+
+using namespace ringfold;
+using namespace ringfold::detail;
+
+namespace {
+
+struct Allocations {
+  std::mutex mutex;
+  std::unordered_map<void*, Allocation> by_address;
+};
+
+// Never destroyed, like the handles.
+Allocations& allocations() {
+  static auto* const all = new Allocations;
+  return *all;
+}
+
+}  // namespace
+
+ringfold_status ringfold_allocate(ringfold_context context, size_t bytes, void** data) {
+  return guarded([&] {
+    non_null(data, "data") = nullptr;
+    const Allocation made = handles().contexts[context].allocate(bytes);
+    if (made.data() == nullptr) return;
+    const std::lock_guard lock(allocations().mutex);
+    allocations().by_address.emplace(made.data(), made);
+    *data = made.data();
+  });
+}
+
+ringfold_status ringfold_free(void* data) {
+  return guarded([&] {
+    if (data == nullptr) return;
+    // Destroyed after the lock is released, because that may close the context.
+    Allocation doomed;
+    const std::lock_guard lock(allocations().mutex);
+    const auto entry = allocations().by_address.extract(data);
+    if (!entry) {
+      fail(ErrorCode::invalid_argument,
+           "the argument `data` was freed, or is not from ringfold_allocate()");
+    }
+    doomed = std::move(entry.mapped());
+  });
+}
