@@ -44,7 +44,7 @@ TEST_CASE("a bad argument is refused by name, moves no data and leaves the group
         {"overlap", high, {bytes + 4, 8, kInt}},
         {"8 elements but the output has 7", low, {high.data, 7, kInt}},
         {"int32 but the output is float32", low, {high.data, 8, DataType::float32}},
-        {"99 is not a data type", untyped, untyped},
+        {"type, 99, is not a data type", untyped, untyped},
         {"99 is not an operation", low, high, static_cast<Op>(99)},
         {"more than any memory", endless, endless},
         {"no algorithm \"spiral\": use auto, ", low, high, Op::sum, {.algorithm = "spiral"}},
@@ -73,8 +73,9 @@ TEST_CASE("an operation that does not fit the type is refused, even for no eleme
         ++refused;
       }
     }
-    // The average of eight integer types, and four operations on four floating-point types.
-    EXPECT(refused == 8 + 4 * 4);
+    // The average of eight integer types, four operations on four floating-point types, and three
+    // on bool.
+    EXPECT(refused == 8 + 4 * 4 + 3);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "tests/support/catch.hpp"
@@ -22,13 +23,17 @@ std::string describe(const Options& options) {
 
 std::vector<std::string> all_algorithms() {
   std::vector<std::string> names;
-  for (const FeatureInfo& algorithm : info().algorithms) names.push_back(algorithm.name);
+  for (const AlgorithmInfo& algorithm : info().algorithms) {
+    const std::vector<std::string>& served = algorithm.collectives;
+    if (std::count(served.begin(), served.end(), "all_reduce") != 0)
+      names.push_back(algorithm.name);
+  }
   names.emplace_back("auto");
   return names;
 }
 
 bool is_direct(std::string_view algorithm) {
-  return algorithm == "one_shot" || algorithm == "two_shot";
+  return algorithm == "direct" || algorithm == "one_shot" || algorithm == "two_shot";
 }
 
 void check_job(int size, const Options& options, const std::function<void(Communicator&)>& body,

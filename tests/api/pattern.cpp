@@ -60,7 +60,8 @@ Pattern::Pattern(DataType type, Op op, int ranks, Order order, std::uint64_t see
       set_value(type, input, i, exact_operand(type, op, rank, i % 8, random));
     }
   }
-  if (ranks == 1) {
+  // One rank only copies, unless it has to multiply.
+  if (ranks == 1 && op != Op::premultiplied_sum) {
     result_ = inputs_[0];
     return;
   }
