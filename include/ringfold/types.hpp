@@ -110,7 +110,7 @@ struct BFloat16 {
 };
 
 template <typename T>
-concept Element = std::is_trivially_copyable_v<T> && sizeof(T) <= UINT32_MAX;
+concept Element = std::is_trivially_copyable_v<T>;
 
 template <Element T>
 constexpr DataType data_type_of() noexcept {
