@@ -11,8 +11,9 @@ constexpr std::size_t kCellBytes = sizeof(Cell::payload);
 // Below this, the system call costs more than the copy that it saves.
 constexpr std::size_t kSmallestLoan = std::size_t{32} << 10;
 
-// Below this, waiting for the release costs more than the copy that it saves.
-constexpr std::size_t kSmallestRegionLoan = std::size_t{4} << 10;
+// Below this sparing the copy gains little, and a sender that soon writes its buffer again loses
+// more by taking the lines back from the reader's cache.
+constexpr std::size_t kSmallestRegionLoan = std::size_t{32} << 10;
 
 // Larger messages get only the least credit, which bounds the memory that a channel can tie up.
 constexpr std::size_t kLargestDeeplyQueued = std::size_t{16} << 10;
