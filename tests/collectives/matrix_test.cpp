@@ -71,7 +71,8 @@ TEST_CASE("every reducing collective honours every operation on every type") {
           if (!form.reduces() || !supports(type, op)) continue;
           const auto bytes = static_cast<std::uint32_t>(size_of(type));
           const std::string& algorithm = algorithms[shared() % algorithms.size()];
-          Trial({form, algorithm, 67, type, bytes, op, size - 1, shared()}, random_placing(own), world)
+          Trial({form, algorithm, 67, type, bytes, op, size - 1, shared()}, random_placing(own),
+                world)
               .run();
         }
       }
@@ -123,6 +124,16 @@ TEST_CASE("a barrier holds every rank until the last has come") {
         EXPECT(arrived.get() >= all);
       }
     }
+  });
+}
+
+TEST_CASE("without single copy a root leaves its message for a local peer, beside a remote one") {
+  SharedCount returned;
+  const Layout layout{"hosts of 2", {.single_copy = "off"}, [](int rank) { return rank / 2; }};
+  check_layout(3, layout, [&](Communicator& world) {
+    if (world.rank() == 1) returned.reach(1);
+    Trial({kForms[4], "one_shot", 32768}, {}, world).run();
+    if (world.rank() == 0) returned.add();
   });
 }
 

@@ -1,5 +1,6 @@
 // Random scripts of every kind of call on overlapping groups. All ranks follow the whole script, so
-// each knows every group and every message; how it waits, and where its memory is, is its own choice.
+// each knows every group and every message; how it waits, and where its memory is, is its own
+// choice.
 
 #include <algorithm>
 #include <deque>
@@ -141,7 +142,8 @@ class Script {
       data = allocated.as<std::uint32_t>();
       std::ranges::copy(*words, data.begin());
     }
-    Request request = team.group.send_async(data, message.destination, message.tag, {.timeout = 1h});
+    Request request =
+        team.group.send_async(data, message.destination, message.tag, {.timeout = 1h});
     if (own_() % 4 != 0) {
       message.send = {[words, allocated](const CallReport&) {}, std::move(request)};
     }

@@ -216,30 +216,30 @@ Trial::Trial(Spec spec, const Placing& placing, const Communicator& group)
 }
 
 // The blocking and the non-blocking form of each call take the same arguments.
-#define RINGFOLD_CALL(suffix)                                                                     \
-  const CallOptions options{.algorithm = spec_.algorithm};                                        \
-  const int root = spec_.root;                                                                    \
-  const bool even = !spec_.form.uneven;                                                           \
-  switch (spec_.form.kind) {                                                                      \
+#define RINGFOLD_CALL(suffix)                                                                      \
+  const CallOptions options{.algorithm = spec_.algorithm};                                         \
+  const int root = spec_.root;                                                                     \
+  const bool even = !spec_.form.uneven;                                                            \
+  switch (spec_.form.kind) {                                                                       \
     case Kind::all_reduce: return group_.all_reduce##suffix(input_, output_, reduction_, options); \
-    case Kind::reduce: return group_.reduce##suffix(input_, output_, root, reduction_, options);  \
-    case Kind::reduce_scatter:                                                                    \
-      return even ? group_.reduce_scatter##suffix(input_, output_, reduction_, options)           \
+    case Kind::reduce: return group_.reduce##suffix(input_, output_, root, reduction_, options);   \
+    case Kind::reduce_scatter:                                                                     \
+      return even ? group_.reduce_scatter##suffix(input_, output_, reduction_, options)            \
                   : group_.reduce_scatter_v##suffix(input_, output_, inputs, reduction_, options); \
-    case Kind::broadcast: return group_.broadcast##suffix(input_, output_, root, options);        \
-    case Kind::all_gather:                                                                        \
-      return even ? group_.all_gather##suffix(input_, output_, options)                           \
-                  : group_.all_gather_v##suffix(input_, output_, outputs, options);               \
-    case Kind::gather:                                                                            \
-      return even ? group_.gather##suffix(input_, output_, root, options)                         \
-                  : group_.gather_v##suffix(input_, output_, outputs, root, options);             \
-    case Kind::scatter:                                                                           \
-      return even ? group_.scatter##suffix(input_, output_, root, options)                        \
-                  : group_.scatter_v##suffix(input_, output_, inputs, root, options);             \
-    case Kind::all_to_all:                                                                        \
-      return even ? group_.all_to_all##suffix(input_, output_, options)                           \
-                  : group_.all_to_all_v##suffix(input_, output_, inputs, outputs, options);       \
-    default: return group_.barrier##suffix(options);                                              \
+    case Kind::broadcast: return group_.broadcast##suffix(input_, output_, root, options);         \
+    case Kind::all_gather:                                                                         \
+      return even ? group_.all_gather##suffix(input_, output_, options)                            \
+                  : group_.all_gather_v##suffix(input_, output_, outputs, options);                \
+    case Kind::gather:                                                                             \
+      return even ? group_.gather##suffix(input_, output_, root, options)                          \
+                  : group_.gather_v##suffix(input_, output_, outputs, root, options);              \
+    case Kind::scatter:                                                                            \
+      return even ? group_.scatter##suffix(input_, output_, root, options)                         \
+                  : group_.scatter_v##suffix(input_, output_, inputs, root, options);              \
+    case Kind::all_to_all:                                                                         \
+      return even ? group_.all_to_all##suffix(input_, output_, options)                            \
+                  : group_.all_to_all_v##suffix(input_, output_, inputs, outputs, options);        \
+    default: return group_.barrier##suffix(options);                                               \
   }
 
 CallReport Trial::run() {
@@ -269,8 +269,7 @@ void Trial::check() const {
     }
     const std::byte* wrong = std::mismatch(expected.begin(), expected.end(), block.start).second;
     throw std::logic_error(fmt::format("{}: byte {} of the {} buffer is wrong", describe(),
-                                       wrong - block.data,
-                                       &block == blocks_ ? "first" : "second"));
+                                       wrong - block.data, &block == blocks_ ? "first" : "second"));
   }
 }
 

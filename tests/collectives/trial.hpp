@@ -37,20 +37,14 @@ struct Form {
   }
 };
 
-inline constexpr Form kForms[] = {{"all_reduce", Kind::all_reduce},
-                                  {"reduce", Kind::reduce},
-                                  {"reduce_scatter", Kind::reduce_scatter},
-                                  {"reduce_scatter", Kind::reduce_scatter, true},
-                                  {"broadcast", Kind::broadcast},
-                                  {"all_gather", Kind::all_gather},
-                                  {"all_gather", Kind::all_gather, true},
-                                  {"gather", Kind::gather},
-                                  {"gather", Kind::gather, true},
-                                  {"scatter", Kind::scatter},
-                                  {"scatter", Kind::scatter, true},
-                                  {"all_to_all", Kind::all_to_all},
-                                  {"all_to_all", Kind::all_to_all, true},
-                                  {"barrier", Kind::barrier}};
+inline constexpr Form kForms[] = {
+    {"all_reduce", Kind::all_reduce},         {"reduce", Kind::reduce},
+    {"reduce_scatter", Kind::reduce_scatter}, {"reduce_scatter", Kind::reduce_scatter, true},
+    {"broadcast", Kind::broadcast},           {"all_gather", Kind::all_gather},
+    {"all_gather", Kind::all_gather, true},   {"gather", Kind::gather},
+    {"gather", Kind::gather, true},           {"scatter", Kind::scatter},
+    {"scatter", Kind::scatter, true},         {"all_to_all", Kind::all_to_all},
+    {"all_to_all", Kind::all_to_all, true},   {"barrier", Kind::barrier}};
 
 // What all ranks agree on. Values, and uneven counts, follow from the seed.
 struct Spec {
