@@ -84,6 +84,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
   task.program = &program_for(task.signature, bytes);
   task.program->lay_out(call);
   task.kernel = runtime.settings.kernels->find(type, call.wanted.op());
+  task.reduces_one = roster_.size() == 1 && reduces(collective) && type == DataType::boolean;
   if (call.wanted.op() == Op::premultiplied_sum)
     task.scale = runtime.settings.kernels->find_scale(type);
 
@@ -108,7 +109,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
     runtime.log(LogLevel::debug, "group {}, {}: {} {} by {}", roster_.name,
                 describe(task.signature), call.count, to_string(type), algorithm_name_);
   }
-  prepared_for_ = small && !logs && call.element_bytes < kSmallCall ? call.wanted : kUnprepared;
+  prepared_for_ = small && !logs ? call.wanted : kUnprepared;
 }
 
 Program& CollectiveRunner::program_for(const Signature& call, std::size_t bytes) {

@@ -41,11 +41,14 @@ void grow(std::vector<std::byte>& buffer, std::size_t bytes) {
 
 }  // namespace
 
-RINGFOLD_HOT bool Executor::may_lend(const Step& step) const {
+RINGFOLD_HOT bool Executor::lends_to(const Port& port, const Step& step) const {
   const bool from_input = step.destination == Place::peer && step.source == Place::input;
-  const bool wanted =
-      !step.sends.back().mapped || (from_input ? task_.lends_input : task_.lends_output);
-  return wanted && step.lending >= (in_place_ ? Lending::always : Lending::out_of_place);
+  return !port.mapped || (from_input ? task_.lends_input : task_.lends_output);
+}
+
+RINGFOLD_HOT bool Executor::may_lend(const Step& step) const {
+  return lends_to(step.sends.back(), step) &&
+         step.lending >= (in_place_ ? Lending::always : Lending::out_of_place);
 }
 
 RINGFOLD_HOT const std::byte* Executor::receive(const Port& port, std::size_t bytes,
@@ -85,7 +88,7 @@ RINGFOLD_HOT bool Executor::gather(const Step& step, std::size_t bytes, std::byt
 
 RINGFOLD_HOT void Executor::reduce(const Step& step, std::size_t bytes, const std::byte** operands,
                                    std::byte* first, std::byte* second) const {
-  if (step.source_count == 1) {
+  if (step.source_count == 1 && !task_.reduces_one) {
     copy(first, operands[0], bytes);
     copy(second, operands[0], bytes);
   } else {
@@ -112,7 +115,7 @@ RINGFOLD_HOT bool Executor::sources_intact(const Step& step) {
 void Executor::send_to_all(const Step& step, const std::byte* payload, std::size_t bytes,
                            bool lent) {
   for (const Port& port : step.sends) {
-    port.channel->send(task_.signature.envelope(), payload, bytes, lent);
+    port.channel->send(task_.signature.envelope(), payload, bytes, lent && lends_to(port, step));
     sent_bytes_ += bytes;
   }
 }

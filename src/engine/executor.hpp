@@ -27,6 +27,8 @@ class Executor {
     // Null unless the call reduces, and unless it pre-multiplies.
     ReduceKernel kernel = nullptr;
     ScaleKernel scale = nullptr;
+    // Even a single source is reduced, not copied: a true bool becomes 1.
+    bool reduces_one = false;
     // Mapped peers may read large blocks straight from these buffers.
     bool lends_input = false;
     bool lends_output = false;
@@ -83,6 +85,7 @@ class Executor {
               std::byte* second) const;
   bool sources_intact(const Step& step);
   void send_to_all(const Step& step, const std::byte* payload, std::size_t bytes, bool lent);
+  bool lends_to(const Port& port, const Step& step) const;
   bool may_lend(const Step& step) const;
 
   int world_rank_;

@@ -25,7 +25,6 @@ Group::Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
 
 Group::~Group() {
   // Sends whose requests were dropped are the only calls that can be left.
-
   runtime_->driver.exclusively([this] {
     if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"));
     runtime_->health.forget(roster_.id);
@@ -105,7 +104,7 @@ bool Group::advance_all() noexcept {
   }
   for (; !transferred_.empty(); moved = true) {
     auto& transfer = static_cast<Transfer&>(transferred_.pop());
-    if (transfer.error == nullptr) tally(transfer.result);
+    if (transfer.error == nullptr && !transfer.withdrawn) tally(transfer.result);
     transfer.copy = std::vector<std::byte>();
     finished.push(transfer);
   }
@@ -162,7 +161,9 @@ Deadline Group::watch_collective(Deadline now) {
 }
 
 // The others may still be in a call that was refused here, which has an earlier number.
-void Group::fail_with_current_error() noexcept { fail(current_error(), collectives_.last_finished() + 1); }
+void Group::fail_with_current_error() noexcept {
+  fail(current_error(), collectives_.last_finished() + 1);
+}
 
 void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   if (failure_) return;

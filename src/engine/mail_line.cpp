@@ -91,7 +91,6 @@ bool MailLine::write_letters() {
     const std::size_t bytes = fits ? transfer.label.bytes() : 0;
     if (!letters_.channel->writable(bytes)) break;
     if (fits) {
-      transfer.matched = true;
       letters_leaving_.push_back(&transfer);
     } else {
       transfer.offer = ++offers_made_;

@@ -149,6 +149,7 @@ Deadline Postbox::watch(Deadline now) {
                !transfer->matched) {
       // Nobody is waiting for it, so that nobody ever takes it is no error.
       line_to(transfer->peer).withdraw(*transfer);
+      transfer->withdrawn = true;
       complete(*transfer);
       return {};
     }
@@ -161,6 +162,7 @@ void Postbox::abandon(std::unique_ptr<Transfer>& transfer) {
   if (!transfer->place || transfer->matched) return;
   if (!transfer->sends) {
     waiting_.remove(transfer.get());
+    transfer->withdrawn = true;
     return complete(*transfer);
   }
   detached_.reserve(detached_.size() + 1);

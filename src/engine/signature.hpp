@@ -28,9 +28,8 @@ class Signature {
   explicit Signature(const transport::Envelope& envelope) : words_(envelope) {}
   Signature(std::uint64_t count, const Kind& kind)
       : words_{0, count,
-               at(0, kind.algorithm) | at(8, kind.type) | at(16, kind.op) |
-                   at(24, kind.collective) | at(31, kind.uneven) | at(32, kind.root) |
-                   at(48, kind.element_bytes)} {}
+               at(0, kind.algorithm) | at(8, kind.collective) | at(14, kind.uneven) |
+                   at(16, kind.root) | elements_of(kind)} {}
 
   // Counts the group's calls from 1.
   std::uint64_t number() const { return words_[0]; }
@@ -45,13 +44,14 @@ class Signature {
   std::uint8_t algorithm() const { return static_cast<std::uint8_t>(field(0, 8)); }
   void set_algorithm(std::uint8_t index) { words_[2] = (words_[2] >> 8 << 8) | index; }
 
-  DataType type() const { return static_cast<DataType>(field(8, 8)); }
-  Op op() const { return static_cast<Op>(field(16, 8)); }
-  Collective collective() const { return static_cast<Collective>(field(24, 7)); }
-  bool uneven() const { return field(31, 1) != 0; }
-  int root() const { return field(32, 16); }
-  // Its lowest 16 bits.
-  int element_bytes() const { return field(48, 16); }
+  Collective collective() const { return static_cast<Collective>(field(8, 6)); }
+  bool uneven() const { return field(14, 1) != 0; }
+  int root() const { return field(16, 16); }
+  DataType type() const {
+    return opaque() ? DataType::opaque : static_cast<DataType>(field(32, 8));
+  }
+  Op op() const { return opaque() ? Op::sum : static_cast<Op>(field(40, 8)); }
+  std::size_t element_bytes() const { return opaque() ? words_[2] >> 32 : size_of(type()); }
 
   // An uneven call in which only the two ends of a message know its share's count.
   bool counts_by_pair() const { return uneven() && collective() >= Collective::gather; }
@@ -67,6 +67,12 @@ class Signature {
   static std::uint64_t at(int bit, T value) {
     return static_cast<std::uint64_t>(value) << bit;
   }
+  // Only an opaque element has a size of its own, and it has no operation, so they share 32 bits.
+  static std::uint64_t elements_of(const Kind& kind) {
+    return kind.type == DataType::opaque ? at(15, 1) | at(32, kind.element_bytes)
+                                         : at(32, kind.type) | at(40, kind.op);
+  }
+  bool opaque() const { return field(15, 1) != 0; }
   int field(int bit, int width) const {
     return static_cast<int>(words_[2] >> bit & ((1U << width) - 1));
   }

@@ -36,7 +36,10 @@ struct Transfer : Operation {
   std::optional<Error> refusal;
 
   // The rest is the postbox's.
+  // It has met its other half, and must be seen through. A small send never learns of that.
   bool matched = false;
+  // It ended without moving anything.
+  bool withdrawn = false;
   // Its place among the unfinished transfers, while it is one.
   std::optional<std::size_t> place;
   // Names a send that waits for its receive.
