@@ -27,6 +27,7 @@ function(ringfold_add_test name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(plan)
 add_subdirectory(reduce)
 add_subdirectory(bootstrap)
 add_subdirectory(transports)

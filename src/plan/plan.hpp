@@ -47,6 +47,8 @@ struct Step {
   // The reduction is complete here, so this is where an average divides.
   bool completes = false;
   Lending lending = Lending::never;
+
+  bool operator==(const Step&) const = default;
 };
 
 // The executor cuts every block into slices and runs a lane's steps in order for one slice after
@@ -55,6 +57,8 @@ struct Step {
 struct Lane {
   int channel = 0;
   std::vector<Step> steps;
+
+  bool operator==(const Lane&) const = default;
 };
 
 // A plan must not deadlock when a channel holds this many messages.
@@ -77,6 +81,8 @@ struct Plan {
   // No rank's step has a longer run.
   int longest_run = 1;
   std::vector<Lane> lanes;
+
+  bool operator==(const Plan&) const = default;
 };
 
 }  // namespace ringfold::detail

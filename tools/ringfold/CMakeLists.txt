@@ -22,11 +22,13 @@ add_library(ringfold_commands STATIC
   output_file.cpp
   parse.cpp
   process_tree.cpp
-  run_command.cpp)
+  run_command.cpp
+  verify_command.cpp)
 target_include_directories(ringfold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfold_commands
   PUBLIC ringfold::ringfold
   PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwloc)
+target_link_libraries(ringfold_commands PRIVATE ringfold_verify)
 # These two run once, and optimising them takes longer than building the rest.
 set_source_files_properties(dispatch.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

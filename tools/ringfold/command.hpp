@@ -52,6 +52,7 @@ struct Command {
 Command run_command();
 Command bench_command();
 Command info_command();
+Command verify_command();
 
 // Runs the command that the words after the program's name ask for, or answers --help or
 // --version. Returns the exit status.

@@ -55,6 +55,23 @@ std::string to_json(const Info& info) {
                {"settings", settings}});
 }
 
+std::string to_json(const VerifyResult& result) {
+  Json rows = Json::array();
+  for (const VerifyRow& row : result.rows) {
+    rows.push_back({{"collective", row.collective},
+                    {"algorithm", row.algorithm},
+                    {"ranks", row.ranks},
+                    {"depth", row.depth},
+                    {"proved", row.fault.empty()},
+                    {"steps", row.steps},
+                    {"sent", row.sent},
+                    {"bound", row.bound},
+                    {"cases", row.cases},
+                    {"fault", row.fault.empty() ? Json() : Json(row.fault)}});
+  }
+  return dump({{"version", version()}, {"items", result.items}, {"rows", rows}});
+}
+
 std::string to_json(const SweepResult& result) {
   Json rows = Json::array();
   for (const Row& row : result.rows) {

@@ -5,10 +5,12 @@
 
 #include "bench/sweep.hpp"
 #include "ringfold/info.hpp"
+#include "verify_result.hpp"
 
 namespace ringfold::cli {
 
 std::string to_json(const Info& info);
+std::string to_json(const VerifyResult& result);
 std::string to_json(const SweepResult& result);
 
 }  // namespace ringfold::cli

@@ -1,0 +1,106 @@
+#include <cmath>
+
+#include "plan/verify/survey.hpp"
+#include "tests/plan/plans.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/ranks.hpp"
+
+namespace ringfold::test {
+namespace {
+
+using namespace detail;
+
+Verdict measure(const Algorithm& algorithm, const Method& method, int ranks, std::uint64_t items,
+                std::span<const int> hosts = {}) {
+  return verify({method.collective, ranks, 0, algorithm.direct, items}, [&](int rank) {
+    return make_plan(method, {rank, ranks, 0, hosts});
+  });
+}
+
+Verdict all_reduce(std::string_view name, int ranks, std::uint64_t items) {
+  const Algorithm& algorithm = algorithm_named(name);
+  return measure(algorithm, *algorithm.method_for(Collective::all_reduce), ranks, items);
+}
+
+TEST_CASE("every algorithm is proved") {
+  for (const Algorithm* algorithm : algorithms()) {
+    for (const Method& method : algorithm->methods) {
+      for (const int ranks : group_sizes(long_run() ? 256 : 20)) {
+        CAPTURE(algorithm->name, to_string(method.collective), ranks);
+        CHECK(survey(*algorithm, method, ranks, 0).verdict.fault == std::string());
+      }
+    }
+  }
+}
+
+TEST_CASE("a survey tries every root, and every layout where layouts matter") {
+  const auto cases = [](std::string_view name, Collective collective) {
+    const Algorithm& algorithm = algorithm_named(name);
+    return survey(algorithm, *algorithm.method_for(collective), 12, 0).cases;
+  };
+  CHECK(cases("ring", Collective::all_reduce) == 1);
+  CHECK(cases("ring", Collective::broadcast) == 12);
+  CHECK(cases("hierarchical", Collective::all_reduce) == 7);
+}
+
+TEST_CASE("hierarchical is proved for every way to put six ranks on hosts") {
+  // Rank r is on one of the hosts 0 to r.
+  for (int code = 0; code < 720; ++code) {
+    std::vector<int> hosts;
+    for (int choices = 1, rest = code; choices <= 6; rest /= choices++) {
+      hosts.push_back(rest % choices);
+    }
+    CAPTURE(hosts);
+    CHECK(real_plans("hierarchical", Collective::all_reduce, 6, 0, hosts).fault() == std::string());
+  }
+}
+
+TEST_CASE("ring, circulant and two_shot send no more than the bound") {
+  for (int ranks = 2; ranks <= 33; ++ranks) {
+    for (const char* name : {"ring", "circulant", "two_shot"}) {
+      CAPTURE(name, ranks);
+      CHECK(all_reduce(name, ranks, 1000 * ranks).sent_items == 2000U * (ranks - 1));
+    }
+    CHECK(lower_bound(Collective::all_reduce, 1000 * ranks, ranks) == 2000U * (ranks - 1));
+    CHECK(all_reduce("circulant", ranks, 0).depth == 2 * std::ceil(std::log2(ranks)));
+    CHECK(all_reduce("ring", ranks, 0).depth == 2 * (ranks - 1));
+  }
+}
+
+TEST_CASE("the ring meets the bound also when the ranks do not divide the count") {
+  for (int ranks = 2; ranks <= 12; ++ranks) {
+    for (int items = 0; items <= 3 * ranks; ++items) {
+      CAPTURE(ranks, items);
+      const std::uint64_t rounded_up = (2 * (ranks - 1) * items + ranks - 1) / ranks;
+      CHECK(lower_bound(Collective::all_reduce, items, ranks) == rounded_up);
+      CHECK(all_reduce("ring", ranks, items).sent_items == rounded_up);
+    }
+  }
+}
+
+void check_work(const Algorithm& algorithm, const Method& method, int ranks, int ranks_per_host) {
+  CAPTURE(algorithm.name, to_string(method.collective), ranks, ranks_per_host);
+  std::vector<int> hosts(ranks);
+  for (int rank = 0; rank < ranks; ++rank) hosts[rank] = rank / ranks_per_host;
+  const int bytes = method.collective == Collective::barrier ? 0 : 1024 * ranks;
+  const Verdict counted = measure(algorithm, method, ranks, bytes, hosts);
+  const Work work = work_of(method, {ranks, ranks / ranks_per_host, ranks_per_host}, bytes);
+  CHECK(work.depth == counted.depth);
+  CHECK(std::llround(work.sent_bytes) == static_cast<long long>(counted.sent_items));
+}
+
+TEST_CASE("the cost formulas give the depth and the bytes of the plans") {
+  const Algorithm& hierarchical = algorithm_named("hierarchical");
+  for (int ranks = 2; ranks <= 64; ++ranks) {
+    for (const Algorithm* algorithm : algorithms()) {
+      for (const Method& method : algorithm->methods) check_work(*algorithm, method, ranks, ranks);
+    }
+    for (const int ranks_per_host : {1, 2, 3, 8}) {
+      if (ranks % ranks_per_host != 0) continue;
+      check_work(hierarchical, hierarchical.methods[0], ranks, ranks_per_host);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ringfold::test
