@@ -36,9 +36,11 @@ Work work(const Placement& on, double bytes) {
   const int core = largest_power_of_two(on.ranks);
   const double rounds = ceil_log2(core);
   const double folds = core < on.ranks ? 1 : 0;
+  // A chain has both folds and every round only if two proxies differ in every bit.
+  const double chained_folds = 2 * on.ranks > 3 * core ? 2 : folds;
   const double local_rounds = std::countr_zero<unsigned>(on.ranks_per_host);
-  return {.depth = rounds + 2 * folds,
-          .crossings = rounds - local_rounds + 2 * folds,
+  return {.depth = rounds + chained_folds,
+          .crossings = rounds - local_rounds + chained_folds,
           .messages = rounds + folds,
           .sent_bytes = (rounds + folds) * bytes,
           .host_bytes = (rounds - local_rounds + folds) * on.ranks_per_host * bytes,

@@ -168,10 +168,13 @@ TEST_CASE("reading what has not been written is rejected") {
   plans.steps(0)[0].lending = Lending::never;
   CHECK_THAT(plans.fault(), mentions("reads output block 0 before any step has written it"));
 
-  Plans chain = written(Collective::broadcast, 1,
-                        {{{0, {copy(input(0), scratch(0)), copy(scratch(0), output(0))}}}});
-  const std::vector<Step> steps = chain.steps(0);
-  chain.of[0].lanes = {{0, {steps[0]}}, {1, {steps[1]}}};
+  Plans chain = written(
+      Collective::broadcast, 1,
+      {{{0, {copy(input(0), output(0)), copy(input(0), scratch(0)), copy(scratch(0), peer(1))}}},
+       {{0, {copy(peer(0), output(0))}}}});
+  const Step send = chain.steps(0).back();
+  chain.steps(0).pop_back();
+  chain.of[0].lanes.push_back({0, {send}});
   CHECK_THAT(chain.fault(), mentions("reads scratch block 0 before its lane has written it"));
 }
 

@@ -17,7 +17,7 @@ RaceCheck::RaceCheck(const Graph& graph, std::span<const int> order)
 }
 
 void RaceCheck::check(const Strand& strand) {
-  // A barrier's block is empty and has no input, but what it has heard must not depend on luck.
+  // A barrier has no buffers that could be the same.
   const bool has_in_place = graph_.claim().collective != Collective::barrier;
   link(strand);
   for (const bool in_place : {false, true}) {
