@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "algorithms/algorithm.hpp"
@@ -44,11 +45,14 @@ void all_reduce(PlanBuilder& plan, const RankView& me) {
   const RankView at_home = me.among(local);
   const bool alone = local.size() == 1;
   if (!alone) plan.nest({local, shards, false, host_count > 1}, direct_reduce_scatter, at_home);
-  for (int first = shards[at_home.rank()]; first < shards[at_home.rank() + 1] && host_count > 1;
-       first += host_count) {
-    const Fraction start = cuts[first / host_count];
+  std::vector<int> pieces((shards[at_home.rank() + 1] - shards[at_home.rank()]) / host_count);
+  std::iota(pieces.begin(), pieces.end(), shards[at_home.rank()] / host_count);
+  // Neighbouring pieces share an owner, so in plain order each would wait for the one before.
+  std::stable_partition(pieces.begin(), pieces.end(), [](int piece) { return piece % 2 == 0; });
+  for (const int piece : host_count > 1 ? pieces : std::vector<int>()) {
+    const Fraction start = cuts[piece];
     std::vector<int> owners;
-    std::vector<int> blocks{first};
+    std::vector<int> blocks{piece * host_count};
     for (const auto& [host, ranks] : hosts) {
       owners.push_back(ranks[start.numerator * ranks.size() / start.denominator]);
       blocks.push_back(blocks.back() + 1);

@@ -55,6 +55,13 @@ TEST_CASE("hierarchical is proved for every way to put six ranks on hosts") {
   }
 }
 
+TEST_CASE("hierarchical does not chain all its pieces when one host is a rank short") {
+  std::vector<int> hosts(15);
+  std::fill(hosts.begin() + 8, hosts.end(), 1);
+  // One round each way within a host, and two for each of a rank's two pieces.
+  CHECK(real_plans("hierarchical", Collective::all_reduce, 15, 0, hosts).verdict().depth == 6);
+}
+
 TEST_CASE("ring, circulant and two_shot send no more than the bound") {
   for (int ranks = 2; ranks <= 33; ++ranks) {
     for (const char* name : {"ring", "circulant", "two_shot"}) {
