@@ -6,10 +6,13 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 # Everything but main(), so that tests can link it. It sees only the library's public API.
 add_library(ringfold_commands STATIC
   arguments.cpp
+  bench/collectives.cpp
+  bench/layout.cpp
   bench/options.cpp
   bench/reference.cpp
   bench/report.cpp
   bench/sweep.cpp
+  bench/workspace.cpp
   bench_command.cpp
   chart.cpp
   dispatch.cpp

@@ -15,12 +15,14 @@ namespace {
 
 void check_memory(const Sweep& sweep, int local_ranks) {
   const auto largest = static_cast<double>(sweep.sizes.back());
-  const double needed = 2 * largest * local_ranks;
+  const int buffers = 2 * static_cast<int>(sweep.modes.size());
+  const double needed = buffers * largest * local_ranks;
   const auto limit = static_cast<double>(memory_limit());
   if (needed <= limit) return;
   throw usage_error(fmt::format(
-      "{} buffers of {}, two a rank, need {} of memory, but this machine has {}; lower --maxbytes",
-      2 * local_ranks, format_size(largest), format_size(needed), format_size(limit)));
+      "{} buffers of {}, {} a rank, need {} of memory, but this machine has {}; lower --maxbytes",
+      buffers * local_ranks, format_size(largest), buffers, format_size(needed),
+      format_size(limit)));
 }
 
 // Only rank 0 writes, and the others may be on hosts without its directories.
@@ -30,18 +32,9 @@ std::optional<OutputFile> output_file(const Job& job, const Arguments& arguments
   return OutputFile(flag, *arguments.text(flag));
 }
 
-// Has the library refuse a bad algorithm before anything is printed. Returns the transport.
-std::string_view try_algorithms(Communicator& world, const Sweep& sweep) {
-  CallReport report;
-  for (const std::string& algorithm : sweep.algorithms) {
-    report = sweep.collective.call(world, {.options = {algorithm}});
-  }
-  return report.transport;
-}
-
 int run(const Arguments& arguments) {
   Job job(arguments);
-  const Sweep sweep = parse_sweep(arguments);
+  Sweep sweep = parse_sweep(arguments);
   check_memory(sweep, job.local_ranks());
   const auto json = output_file(job, arguments, "--json");
   const auto svg = output_file(job, arguments, "--plot");
@@ -49,21 +42,21 @@ int run(const Arguments& arguments) {
     throw usage_error("--json and --plot name the same file");
   }
 
-  return job.run([&](Communicator world) {
-    if (arguments.text("--root") != "all") arguments.integer("--root", 0, world.size() - 1);
+  return job.run(sweep.modes, [&](std::span<const Context> contexts) {
+    Communicator world = contexts.front().world();
+    sweep.roots = parse_roots(arguments, sweep.collective, world.size());
     const bool reports = world.rank() == 0;
-    const std::string_view transport = try_algorithms(world, sweep);
-    if (reports) print(table_header(sweep, world.size(), transport));
-    const SweepResult result = run_sweep(world, sweep, [&](const Row& row) {
-      if (reports) print(table_row(row));
-    });
+    const SweepObserver printer{
+        [&](std::string_view transport) { print(table_header(sweep, world.size(), transport)); },
+        [&](const Row& row) { print(table_row(sweep, row)); }};
+    const SweepResult result = run_sweep(contexts, sweep, reports ? printer : SweepObserver{});
     if (reports) {
       print(table_footer(result));
       if (json) json->write(to_json(result));
       if (svg) svg->write(plot(result));
     }
     // A rank that failed now would have its launcher end rank 0 while that is still writing.
-    world.all_reduce(Buffer());
+    world.barrier();
     if (result.wrong() > 0U) throw Failure(fmt::format("{} wrong elements", *result.wrong()));
   });
 }

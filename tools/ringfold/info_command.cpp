@@ -10,11 +10,21 @@
 namespace ringfold::cli {
 namespace {
 
+std::string feature_line(const FeatureInfo& feature) {
+  return fmt::format("  {:<18} {:<12} {}\n", feature.name,
+                     feature.available ? "available" : "unavailable", feature.detail);
+}
+
 void print_features(std::string_view title, const std::vector<FeatureInfo>& features) {
   print(fmt::format("\n{}\n", title));
-  for (const FeatureInfo& feature : features) {
-    print(fmt::format("  {:<14} {:<12} {}\n", feature.name,
-                      feature.available ? "available" : "unavailable", feature.detail));
+  for (const FeatureInfo& feature : features) print(feature_line(feature));
+}
+
+void print_algorithms(const std::vector<AlgorithmInfo>& algorithms) {
+  print("\nAlgorithms\n");
+  for (const AlgorithmInfo& algorithm : algorithms) {
+    print(fmt::format("{}      for {}\n", feature_line(algorithm),
+                      join(algorithm.collectives, ", ")));
   }
 }
 
@@ -27,7 +37,7 @@ int run(const Arguments& arguments) {
                     found.instruction_set, join(found.instruction_sets, ", ")));
   print_features("Transports", found.transports);
   print_features("Features", found.features);
-  print_features("Algorithms", found.algorithms);
+  print_algorithms(found.algorithms);
   print("\nSettings\n");
   for (const SettingInfo& setting : found.settings) {
     print(fmt::format("  {}={}{}\n      {}\n", setting.name, setting.value,

@@ -47,11 +47,15 @@ int Job::local_ranks() const {
 
 bool Job::has_first_rank() const { return launch_ || is_first_rank(); }
 
-int Job::run(const std::function<void(Communicator)>& rank_main) {
+int Job::run(std::span<const std::optional<bool>> modes,
+             const std::function<void(std::span<const Context>)>& rank_main) {
   const auto join = [&] {
-    context_ = Context::from_environment(options_);
-    rank_main(context_->world());
-    context_.reset();
+    for (const std::optional<bool> mode : modes) {
+      options_.reproducible = mode;
+      contexts_.push_back(Context::from_environment(options_));
+    }
+    rank_main(contexts_);
+    contexts_.clear();
     return 0;
   };
   return launch_ ? launch(*launch_, join) : join();

@@ -23,15 +23,17 @@ class Job {
   // Whether rank 0 is among the ranks that belong to this process.
   bool has_first_rank() const;
 
-  // Runs `rank_main` on every rank that belongs to this process. Returns the exit status.
-  int run(const std::function<void(Communicator)>& rank_main);
+  // Runs `rank_main` on every rank that belongs to this process. It gets a context for each
+  // value of Options::reproducible in `modes`. Returns the exit status.
+  int run(std::span<const std::optional<bool>> modes,
+          const std::function<void(std::span<const Context>)>& rank_main);
 
  private:
   std::optional<LaunchOptions> launch_;
   Options options_;
-  // Outlives a rank's exception, so that the launcher hears of the cause before the other ranks
+  // They outlive a rank's exception, so that the launcher hears of the cause before the other ranks
   // see this one go and report that instead.
-  std::optional<Context> context_;
+  std::vector<Context> contexts_;
 };
 
 // False only if a launcher started this process as a rank other than 0.

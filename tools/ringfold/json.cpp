@@ -14,13 +14,22 @@ std::string dump(const Json& document) {
   return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-Json or_null(const std::optional<std::uint64_t>& value) { return value ? Json(*value) : Json(); }
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
 
 Json features(const std::vector<FeatureInfo>& all) {
   Json list = Json::array();
   for (const auto& [name, available, detail] : all) {
     list.push_back({{"name", name}, {"available", available}, {"detail", detail}});
   }
+  return list;
+}
+
+Json algorithms(const std::vector<AlgorithmInfo>& all) {
+  Json list = features({all.begin(), all.end()});
+  for (std::size_t i = 0; i < all.size(); ++i) list[i]["collectives"] = all[i].collectives;
   return list;
 }
 
@@ -34,6 +43,7 @@ void add_measurement(Json& row, const std::string& prefix, const Measurement& me
   row[prefix + "sent_bytes"] = measurement.sent_bytes;
   row[prefix + "bound_bytes"] = measurement.bound_bytes;
   row[prefix + "iterations"] = measurement.iterations;
+  if (measurement.time_ratio) row[prefix + "time_ratio"] = *measurement.time_ratio;
 }
 
 }  // namespace
@@ -51,7 +61,7 @@ std::string to_json(const Info& info) {
                {"instruction_sets", info.instruction_sets},
                {"transports", features(info.transports)},
                {"features", features(info.features)},
-               {"algorithms", features(info.algorithms)},
+               {"algorithms", algorithms(info.algorithms)},
                {"settings", settings}});
 }
 
@@ -75,18 +85,23 @@ std::string to_json(const VerifyResult& result) {
 std::string to_json(const SweepResult& result) {
   Json rows = Json::array();
   for (const Row& row : result.rows) {
-    Json entry = {{"bytes", row.bytes()},
+    const auto& [type, op] = row.payload;
+    Json entry = {{"bytes", row.bytes},
                   {"count", row.count},
-                  {"type", to_string(row.type)},
-                  {"op", to_string(row.op)},
-                  {"requested_algorithm", row.requested_algorithm}};
-    add_measurement(entry, "", row.in_place);
+                  {"type", to_string(type)},
+                  {"op", op ? to_string(*op) : "none"},
+                  {"root", row.root},
+                  {"requested_algorithm", row.requested_algorithm},
+                  {"reproducible", or_null(row.reproducible)},
+                  {"in_place", row.in_place.has_value()}};
+    add_measurement(entry, "", row.headline());
     add_measurement(entry, "out_of_place_", row.out_of_place);
     rows.push_back(std::move(entry));
   }
   return dump({{"version", version()},
                {"collective", result.collective},
                {"ranks", result.ranks},
+               {"allocator", result.from_allocator},
                {"wrong", or_null(result.wrong())},
                {"avg_busbw_gbs", result.average_busbw_gbs()},
                {"rows", rows}});

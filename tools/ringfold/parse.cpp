@@ -26,7 +26,8 @@ constexpr Alias<DataType> kShortTypes[] = {{"fp16", DataType::float16},
                                            {"bf16", DataType::bfloat16},
                                            {"fp32", DataType::float32},
                                            {"fp64", DataType::float64}};
-constexpr Alias<Op> kNcclOps[] = {{"prod", Op::product}, {"avg", Op::average}};
+constexpr Alias<Op> kNcclOps[] = {
+    {"prod", Op::product}, {"avg", Op::average}, {"mulsum", Op::premultiplied_sum}};
 constexpr Alias<Op> kShortOps[] = {{"and", Op::bit_and}, {"or", Op::bit_or}, {"xor", Op::bit_xor}};
 
 std::string normalize(std::string_view text) {

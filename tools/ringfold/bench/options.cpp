@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "failure.hpp"
 #include "parse.hpp"
+#include "ringfold/info.hpp"
 
 namespace ringfold::cli {
 namespace {
@@ -16,11 +18,10 @@ constexpr std::uint64_t kDefaultMaxBytes = std::uint64_t{256} << 20;
 constexpr std::uint64_t kMostSizes = 100'000;
 constexpr int kLargestNumber = 1'000'000'000;
 
-std::vector<Collective> collectives() {
-  return {{"all_reduce", [](int ranks) { return 2.0 * (ranks - 1) / ranks; },
-           [](Communicator& group, const Call& call) {
-             return group.all_reduce(call.input, call.output, call.op, call.options);
-           }}};
+Collective parse_collective(std::string_view text) {
+  // As nccl-tests spells it.
+  if (parse_list("collective", text) == std::vector<std::string>{"alltoall"}) text = "all_to_all";
+  return collectives()[parse_choice("collective", text, collective_names())];
 }
 
 std::vector<std::uint64_t> parse_sizes(const Arguments& arguments) {
@@ -49,16 +50,21 @@ std::vector<std::uint64_t> parse_sizes(const Arguments& arguments) {
 }
 
 // Every pair that fits; there must be one.
-std::vector<Reduction> parse_reductions(const Arguments& arguments) {
+std::vector<Payload> parse_payloads(const Arguments& arguments, const Collective& collective) {
   const auto types = parse_types("--datatype", arguments.text("--datatype").value_or("float"));
   const auto ops = parse_ops("--op", arguments.text("--op").value_or("sum"));
-  std::vector<Reduction> reductions;
+  if (collective.flow == Flow::none) return {{DataType::uint8}};
+  std::vector<Payload> payloads;
   for (const DataType type : types) {
+    if (!collective.has(kReduces)) {
+      payloads.push_back({type});
+      continue;
+    }
     for (const Op op : ops) {
-      if (supports(type, op)) reductions.push_back({type, op});
+      if (supports(type, op)) payloads.push_back({type, op});
     }
   }
-  if (!reductions.empty()) return reductions;
+  if (!payloads.empty()) return payloads;
   std::vector<std::string> fitting;
   for (const Op op : kOps) {
     if (supports(types.front(), op)) fitting.emplace_back(to_string(op));
@@ -67,11 +73,45 @@ std::vector<Reduction> parse_reductions(const Arguments& arguments) {
                                 to_string(types.front()), join(fitting, ", ")));
 }
 
-std::vector<std::string> parse_algorithms(const Arguments& arguments) {
-  if (const auto list = arguments.text("--algorithm")) return parse_list("--algorithm", *list);
-  const char* setting = std::getenv("RINGFOLD_ALGORITHM");
-  if (setting == nullptr || *setting == '\0') return {"auto"};
-  return parse_list("RINGFOLD_ALGORITHM", setting);
+bool contains(const std::vector<std::string>& names, std::string_view name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+std::vector<std::string> algorithms_for(const Collective& collective) {
+  std::string_view even_form = collective.name;
+  if (collective.has(kUneven)) even_form = even_form.substr(0, even_form.rfind('_'));
+  std::vector<std::string> names;
+  for (const AlgorithmInfo& algorithm : info().algorithms) {
+    if (contains(algorithm.collectives, even_form)) names.push_back(algorithm.name);
+  }
+  return names;
+}
+
+void parse_algorithms(const Arguments& arguments, Sweep& sweep) {
+  const auto list = arguments.text("--algorithm");
+  if (!list) {
+    // As in the library, the setting holds for the collectives that its algorithm has.
+    const char* setting = std::getenv("RINGFOLD_ALGORITHM");
+    if (setting == nullptr || *setting == '\0') return;
+    const auto named = parse_list("RINGFOLD_ALGORITHM", setting);
+    if (contains(algorithms_for(sweep.collective), named.front())) sweep.algorithms = named;
+    return;
+  }
+  sweep.algorithms = parse_list("--algorithm", *list);
+  if (!contains(sweep.algorithms, "all")) return;
+  const bool with_auto = contains(sweep.algorithms, "auto");
+  if (sweep.algorithms.size() > (with_auto ? 2 : 1)) {
+    throw usage_error("--algorithm all goes alone, or with auto");
+  }
+  sweep.algorithms = algorithms_for(sweep.collective);
+  if (with_auto || sweep.algorithms.empty()) sweep.algorithms.emplace_back("auto");
+  sweep.skips_refused = true;
+}
+
+std::vector<std::optional<bool>> parse_modes(const Arguments& arguments) {
+  if (arguments.has("--compare-reproducible")) return {false, true};
+  if (arguments.has("--reproducible")) return {true};
+  return {std::nullopt};
 }
 
 void check_devices(const Arguments& arguments) {
@@ -91,7 +131,7 @@ void check_devices(const Arguments& arguments) {
 
 std::vector<std::string> collective_names() {
   std::vector<std::string> names;
-  for (const Collective& collective : collectives()) names.push_back(collective.name);
+  for (const Collective& collective : collectives()) names.emplace_back(collective.name);
   return names;
 }
 
@@ -104,30 +144,46 @@ std::vector<Flag> sweep_flags() {
       {"-n,--iters", "N", "Timed calls for each size [about 25 ms of them]"},
       {"-w,--warmup_iters", "N", "Untimed calls before those [by size]"},
       {"-c,--check", "N", "Checked calls for each size; 0 for none [1]"},
-      {"-d,--datatype", "LIST", "float, half, bfloat16, double, int8 ... uint64, or all [float]"},
+      {"-d,--datatype", "LIST",
+       "float, half, bfloat16, double, int8 ... uint64, bool, or all [float]"},
       {"-o,--op", "LIST",
-       "sum, prod, min, max, avg, and, or, xor, truncated_average, or all [sum]"},
-      {"-r,--root", "RANK", "Root rank, or all; all_reduce has none"},
+       "sum, prod, min, max, avg, mulsum, and, or, xor, truncated_average, or all [sum]"},
+      {"-r,--root", "RANK", "Root rank; all or -1 for each in turn [0]"},
       {"-g,--ngpus", "1", "Devices in each process"},
       {"-t,--nthreads", "1", "Ranks in each process"},
-      {"--algorithm", "LIST", "auto, or algorithms from 'ringfold info', side by side [auto]"},
+      {"--algorithm", "LIST", "auto, all, or names from 'ringfold info', side by side [auto]"},
+      {"--reproducible", "", "Run in reproducible mode"},
+      {"--compare-reproducible", "",
+       "Run both modes side by side, and print the ratio of their times"},
+      {"--allocator", "", "Take the buffers from the library's allocator"},
       {"--device", "NAME", "Where the buffers are [cpu]"},
   };
 }
 
 Sweep parse_sweep(const Arguments& arguments) {
   check_devices(arguments);
-  const std::size_t chosen =
-      parse_choice("collective", arguments.operands.front(), collective_names());
-  return {
-      .collective = collectives()[chosen],
+  const Collective collective = parse_collective(arguments.operands.front());
+  Sweep sweep{
+      .collective = collective,
       .sizes = parse_sizes(arguments),
-      .reductions = parse_reductions(arguments),
-      .algorithms = parse_algorithms(arguments),
+      .payloads = parse_payloads(arguments, collective),
+      .modes = parse_modes(arguments),
+      .from_allocator = arguments.has("--allocator"),
       .iterations = arguments.integer("--iters", 1, kLargestNumber),
       .warmups = arguments.integer("--warmup_iters", 0, kLargestNumber),
       .checks = arguments.integer("--check", 0, kLargestNumber).value_or(1),
   };
+  if (collective.flow == Flow::none) sweep.sizes = {0};
+  parse_algorithms(arguments, sweep);
+  return sweep;
+}
+
+std::vector<int> parse_roots(const Arguments& arguments, const Collective& collective, int ranks) {
+  const std::string text = arguments.text("--root").value_or("0");
+  std::vector<int> roots(ranks);
+  std::iota(roots.begin(), roots.end(), 0);
+  if (text != "all" && text != "-1") roots = {parse_integer("--root", text, 0, ranks - 1)};
+  return collective.has_root() ? roots : std::vector{kNoRoot};
 }
 
 }  // namespace ringfold::cli

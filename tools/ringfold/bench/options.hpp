@@ -13,4 +13,7 @@ std::vector<Flag> sweep_flags();
 // Throws a usage error for anything that is wrong whatever the job.
 Sweep parse_sweep(const Arguments& arguments);
 
+// The roots depend on the job's size, so parse_sweep() leaves them out.
+std::vector<int> parse_roots(const Arguments& arguments, const Collective& collective, int ranks);
+
 }  // namespace ringfold::cli

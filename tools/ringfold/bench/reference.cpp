@@ -18,6 +18,8 @@ constexpr std::size_t kTile = 1024;
 constexpr std::size_t kStarts = 16381;
 constexpr std::size_t kSlots = kStarts + kTile;
 
+constexpr int kLargestFactor = 3;
+
 // The finaliser of SplitMix64.
 std::uint64_t mix(std::uint64_t x) {
   x += 0x9e3779b97f4a7c15;
@@ -89,6 +91,7 @@ class Integers {
     return static_cast<Value>((static_cast<std::int64_t>(total) >> shift_) / ranks_) << shift_;
   }
 
+  Value scale(Value own, int factor) const { return own * static_cast<Value>(factor); }
   Value steady(Value own) const { return own; }
   std::uint64_t bits(Value element) const { return element >> shift_; }
 
@@ -99,6 +102,34 @@ class Integers {
   int ranks_;
   int shift_;
   bool signed_;
+};
+
+class Booleans {
+ public:
+  using Value = bool;
+
+  explicit Booleans(Op op) : op_(op) {}
+
+  // Unless every rank counts, as in xor, the one whose turn it is decides.
+  Value value(const Draw& draw) const {
+    if (op_ == Op::bit_xor) return draw.own % 4 != 0;
+    return (draw.turn == 0 && draw.shared % 3 != 0) != is_and();
+  }
+
+  Value combine(Value a, Value b) const {
+    if (op_ == Op::bit_xor) return a != b;
+    return is_and() ? a && b : a || b;
+  }
+
+  Value finish(Value total) const { return total; }
+  Value scale(Value own, int /*factor*/) const { return own; }
+  Value steady(Value own) const { return own; }
+  std::uint64_t bits(Value element) const { return element ? 1 : 0; }
+
+ private:
+  bool is_and() const { return op_ == Op::product || op_ == Op::min || op_ == Op::bit_and; }
+
+  Op op_;
 };
 
 class Floats {
@@ -120,7 +151,8 @@ class Floats {
     const std::uint64_t exact = std::uint64_t{1} << precision();
     const std::uint64_t active = std::min<std::uint64_t>(ranks_, exact / 4);
     if (static_cast<std::uint64_t>(draw.turn) >= active) return 0;
-    return sign * static_cast<double>(1 + draw.own % (exact / active));
+    const std::uint64_t room = exact / active / (op_ == Op::premultiplied_sum ? kLargestFactor : 1);
+    return sign * static_cast<double>(1 + draw.own % room);
   }
 
   Value combine(Value a, Value b) const {
@@ -138,9 +170,11 @@ class Floats {
     return static_cast<float>(total) / static_cast<float>(ranks_);
   }
 
+  Value scale(Value own, int factor) const { return own * factor; }
+
   Value steady(Value own) const {
-    if (op_ == Op::sum || op_ == Op::average) return 0;
-    return op_ == Op::product ? 1 : own;
+    if (op_ == Op::min || op_ == Op::max) return own;
+    return op_ == Op::product ? 1 : 0;
   }
 
   std::uint64_t bits(Value element) const {
@@ -174,32 +208,35 @@ class Floats {
 
 // Calls visit(offset in the buffer, offset in a table, length), all in bytes, for each tile.
 template <typename Visit>
-void for_each_tile(ConstBuffer buffer, std::uint64_t seed, Visit visit) {
+void for_each_tile(ConstBuffer buffer, std::uint64_t seed, std::uint64_t stream, Visit visit) {
   const std::size_t width = size_of(buffer.type);
-  std::size_t start = mix(seed) % kStarts;
+  std::size_t start = (mix(seed) % kStarts + stream * 1031) % kStarts;
   for (std::size_t first = 0; first < buffer.count; first += kTile) {
     visit(first * width, start * width, std::min(kTile, buffer.count - first) * width);
     start = (start + 7919) % kStarts;
   }
 }
 
-void copy_tiles(const std::vector<std::byte>& table, Buffer buffer, std::uint64_t seed) {
-  for_each_tile(buffer, seed, [&](std::size_t offset, std::size_t start, std::size_t bytes) {
-    std::memcpy(static_cast<std::byte*>(buffer.data) + offset, &table[start], bytes);
-  });
+void copy_tiles(const std::vector<std::byte>& table, Buffer buffer, std::uint64_t seed,
+                std::uint64_t stream) {
+  for_each_tile(buffer, seed, stream,
+                [&](std::size_t offset, std::size_t start, std::size_t bytes) {
+                  std::memcpy(static_cast<std::byte*>(buffer.data) + offset, &table[start], bytes);
+                });
 }
 
 std::uint64_t compare_tiles(const std::vector<std::byte>& table, ConstBuffer buffer,
-                            std::uint64_t seed) {
+                            std::uint64_t seed, std::uint64_t stream) {
   const std::size_t width = size_of(buffer.type);
   std::uint64_t different = 0;
-  for_each_tile(buffer, seed, [&](std::size_t offset, std::size_t start, std::size_t bytes) {
-    const std::byte* tile = static_cast<const std::byte*>(buffer.data) + offset;
-    if (std::memcmp(tile, &table[start], bytes) == 0) return;
-    for (std::size_t at = 0; at < bytes; at += width) {
-      if (std::memcmp(tile + at, &table[start + at], width) != 0) ++different;
-    }
-  });
+  for_each_tile(buffer, seed, stream,
+                [&](std::size_t offset, std::size_t start, std::size_t bytes) {
+                  const std::byte* tile = static_cast<const std::byte*>(buffer.data) + offset;
+                  if (std::memcmp(tile, &table[start], bytes) == 0) return;
+                  for (std::size_t at = 0; at < bytes; at += width) {
+                    if (std::memcmp(tile + at, &table[start + at], width) != 0) ++different;
+                  }
+                });
   return different;
 }
 
@@ -213,10 +250,12 @@ Reference::Reference(DataType type, Op op, int rank, int ranks) {
       const auto store = [&](Table& table, std::uint64_t bits) {
         std::memcpy(&table[slot * width], &bits, width);
       };
-      auto total = numbers.value(Draw(slot, 0, ranks));
-      for (int other = 1; other < ranks; ++other) {
-        total = numbers.combine(total, numbers.value(Draw(slot, other, ranks)));
-      }
+      const auto term = [&](int from) {
+        const auto value = numbers.value(Draw(slot, from, ranks));
+        return op == Op::premultiplied_sum ? numbers.scale(value, factor(from)) : value;
+      };
+      auto total = term(0);
+      for (int other = 1; other < ranks; ++other) total = numbers.combine(total, term(other));
       const auto own = numbers.value(Draw(slot, rank, ranks));
       const std::uint64_t result = numbers.bits(numbers.finish(total));
       store(input_, numbers.bits(own));
@@ -227,25 +266,36 @@ Reference::Reference(DataType type, Op op, int rank, int ranks) {
   };
   if (is_floating(type)) {
     tabulate(Floats(type, op, ranks));
+  } else if (type == DataType::boolean) {
+    tabulate(Booleans(op));
   } else {
     tabulate(Integers(type, op, ranks));
   }
 }
 
-void Reference::fill(Buffer buffer, std::uint64_t seed) const { copy_tiles(input_, buffer, seed); }
-
-void Reference::fill_steady(Buffer buffer) const { copy_tiles(steady_, buffer, 0); }
-
-void Reference::poison(Buffer buffer, std::uint64_t seed) const {
-  copy_tiles(poison_, buffer, seed);
+int Reference::factor(int rank) {
+  constexpr int kFactors[] = {kLargestFactor, -1, -kLargestFactor};
+  return kFactors[rank % std::size(kFactors)];
 }
 
-std::uint64_t Reference::count_wrong(ConstBuffer buffer, std::uint64_t seed) const {
-  return compare_tiles(result_, buffer, seed);
+void Reference::fill(Buffer buffer, std::uint64_t seed, std::uint64_t stream) const {
+  copy_tiles(input_, buffer, seed, stream);
 }
 
-std::uint64_t Reference::count_changed(ConstBuffer buffer, std::uint64_t seed) const {
-  return compare_tiles(input_, buffer, seed);
+void Reference::fill_steady(Buffer buffer) const { copy_tiles(steady_, buffer, 0, 0); }
+
+void Reference::poison(Buffer buffer, std::uint64_t seed, std::uint64_t stream) const {
+  copy_tiles(poison_, buffer, seed, stream);
+}
+
+std::uint64_t Reference::count_wrong(ConstBuffer buffer, std::uint64_t seed,
+                                     std::uint64_t stream) const {
+  return compare_tiles(result_, buffer, seed, stream);
+}
+
+std::uint64_t Reference::count_changed(ConstBuffer buffer, std::uint64_t seed,
+                                       std::uint64_t stream) const {
+  return compare_tiles(input_, buffer, seed, stream);
 }
 
 }  // namespace ringfold::cli

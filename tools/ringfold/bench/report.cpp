@@ -22,8 +22,15 @@ std::string timing_columns(Text time, Text algbw, Text busbw, Text wrong) {
 }
 
 std::string traffic_columns(Text algorithm, Text sent, Text bound) {
-  return fmt::format(" {:>10} {:>11} {:>11}\n", algorithm, sent, bound);
+  return fmt::format(" {:>18} {:>11} {:>11}", algorithm, sent, bound);
 }
+
+// Ends the line.
+std::string mode_columns(const Sweep& sweep, Text mode, Text ratio) {
+  return sweep.compares_modes() ? fmt::format(" {:>12} {:>6}\n", mode, ratio) : "\n";
+}
+
+Text mode_name(const Row& row) { return row.reproducible == true ? "reproducible" : "default"; }
 
 std::string wrong_text(const std::optional<std::uint64_t>& wrong) {
   return wrong ? std::to_string(*wrong) : "N/A";
@@ -40,8 +47,16 @@ std::string timing_columns(const Measurement& measured) {
 
 std::string ranks_text(int ranks) { return fmt::format("{} rank{}", ranks, ranks == 1 ? "" : "s"); }
 
-std::string reduction_text(const Row& row) {
-  return fmt::format("{} {}", to_string(row.type), to_string(row.op));
+std::string payload_text(const Payload& payload) {
+  const Text type = to_string(payload.type);
+  return payload.op ? fmt::format("{} {}", type, to_string(*payload.op)) : std::string(type);
+}
+
+std::string conditions_text(const Sweep& sweep) {
+  std::string text;
+  if (sweep.modes.front() == true) text += "reproducible, ";
+  if (sweep.from_allocator) text += "buffers from the allocator, ";
+  return text + (sweep.checks > 0 ? "every element checked" : "not checked");
 }
 
 void add_point(Chart& chart, const std::string& name, Point point) {
@@ -60,22 +75,26 @@ std::string table_header(const Sweep& sweep, int ranks, std::string_view transpo
   return fmt::format("# ringfold {}: {} on {}, transport {}, {} to {}, {}\n#\n", version(),
                      sweep.collective.name, ranks_text(ranks), transport,
                      format_size(static_cast<double>(sweep.sizes.front())),
-                     format_size(static_cast<double>(sweep.sizes.back())),
-                     sweep.checks > 0 ? "every element checked" : "not checked") +
+                     format_size(static_cast<double>(sweep.sizes.back())), conditions_text(sweep)) +
          fmt::format("#{}{:^{}}{:>20}\n", indent, "out-of-place", names.size(), "in-place") + '#' +
          call_columns("size", "count", "type", "redop", "root") + names + names +
-         traffic_columns("algorithm", "sent", "bound") + '#' +
-         call_columns("(B)", "(elements)", "", "", "") + units + units +
-         traffic_columns("", "(B)", "(B)");
+         traffic_columns("algorithm", "sent", "bound") + mode_columns(sweep, "mode", "ratio") +
+         '#' + call_columns("(B)", "(elements)", "", "", "") + units + units +
+         traffic_columns("", "(B)", "(B)") + '\n';
 }
 
-std::string table_row(const Row& row) {
+std::string table_row(const Sweep& sweep, const Row& row) {
+  const auto& [type, op] = row.payload;
+  const Measurement& headline = row.headline();
   return ' ' +
-         call_columns(std::to_string(row.bytes()), std::to_string(row.count), column_name(row.type),
-                      column_name(row.op), "-1") +
-         timing_columns(row.out_of_place) + timing_columns(row.in_place) +
-         traffic_columns(row.in_place.algorithm, std::to_string(row.in_place.sent_bytes),
-                         std::to_string(row.in_place.bound_bytes));
+         call_columns(std::to_string(row.bytes), std::to_string(row.count), column_name(type),
+                      op ? column_name(*op) : "none", std::to_string(row.root)) +
+         timing_columns(row.out_of_place) +
+         (row.in_place ? timing_columns(*row.in_place)
+                       : timing_columns("N/A", "N/A", "N/A", "N/A")) +
+         traffic_columns(headline.algorithm, std::to_string(headline.sent_bytes),
+                         std::to_string(headline.bound_bytes)) +
+         mode_columns(sweep, mode_name(row), figure(headline.time_ratio.value_or(1)));
 }
 
 std::string table_footer(const SweepResult& result) {
@@ -87,7 +106,13 @@ std::string table_footer(const SweepResult& result) {
 
 std::string plot(const SweepResult& result) {
   const Row& first = result.rows.front();
-  const bool one_reduction = reduction_text(first) == reduction_text(result.rows.back());
+  const auto varies = [&](auto field) {
+    return std::any_of(result.rows.begin(), result.rows.end(),
+                       [&](const Row& row) { return row.*field != first.*field; });
+  };
+  const bool many_payloads = varies(&Row::payload);
+  const bool many_roots = varies(&Row::root);
+  const bool many_modes = varies(&Row::reproducible);
   // One rank has no bus.
   const bool bus = result.ranks > 1;
   const Axis size{"Size", Axis::Ticks::bytes};
@@ -95,15 +120,19 @@ std::string plot(const SweepResult& result) {
                     {size, {"Time (µs)"}}};
   for (const Row& row : result.rows) {
     std::string name = row.requested_algorithm;
-    if (!one_reduction) name += ", " + reduction_text(row);
-    const auto bytes = static_cast<double>(row.bytes());
-    add_point(charts[0], name, {bytes, bus ? row.in_place.busbw_gbs : row.in_place.algbw_gbs});
-    add_point(charts[1], name, {bytes, row.in_place.time_us});
+    if (many_payloads) name += ", " + payload_text(row.payload);
+    if (many_roots) name += fmt::format(", root {}", row.root);
+    if (many_modes) name += fmt::format(", {}", mode_name(row));
+    const auto bytes = static_cast<double>(row.bytes);
+    const Measurement& headline = row.headline();
+    add_point(charts[0], name, {bytes, bus ? headline.busbw_gbs : headline.algbw_gbs});
+    add_point(charts[1], name, {bytes, headline.time_us});
   }
-  return render_svg(
-      fmt::format("{} in place on {}, transport {}{}", result.collective, ranks_text(result.ranks),
-                  first.in_place.transport, one_reduction ? ", " + reduction_text(first) : ""),
-      charts);
+  return render_svg(fmt::format("{}{} on {}, transport {}{}", result.collective,
+                                first.in_place ? " in place" : "", ranks_text(result.ranks),
+                                first.headline().transport,
+                                many_payloads ? "" : ", " + payload_text(first.payload)),
+                    charts);
 }
 
 }  // namespace ringfold::cli

@@ -1,4 +1,4 @@
-// A sweep's results for people: nccl-tests' table with three more columns, and a plot.
+// A sweep's results for people: nccl-tests' table with a few more columns, and a plot.
 #pragma once
 
 #include <string>
@@ -8,10 +8,10 @@
 namespace ringfold::cli {
 
 std::string table_header(const Sweep& sweep, int ranks, std::string_view transport);
-std::string table_row(const Row& row);
+std::string table_row(const Sweep& sweep, const Row& row);
 std::string table_footer(const SweepResult& result);
 
-// Bus bandwidth and time of the in-place calls against size, as SVG.
+// Bus bandwidth and time of each row's headline against size, as SVG.
 std::string plot(const SweepResult& result);
 
 }  // namespace ringfold::cli

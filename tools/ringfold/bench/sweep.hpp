@@ -7,39 +7,39 @@
 #include <string>
 #include <vector>
 
-#include "ringfold/communicator.hpp"
+#include "bench/collectives.hpp"
+#include "ringfold/context.hpp"
 
 namespace ringfold::cli {
 
-struct Call {
-  ConstBuffer input;
-  Buffer output;
-  Op op = Op::sum;
-  CallOptions options;
-};
+inline constexpr int kNoRoot = -1;
 
-struct Collective {
-  std::string name;
-  // Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
-  double (*bus_factor)(int ranks) = nullptr;
-  CallReport (*call)(Communicator&, const Call&) = nullptr;
-};
+struct Payload {
+  DataType type = DataType::float32;
+  // Nothing for a call that only copies.
+  std::optional<Op> op;
 
-struct Reduction {
-  DataType type;
-  Op op;
+  bool operator==(const Payload&) const = default;
 };
 
 struct Sweep {
   Collective collective;
-  // Bytes, ascending. Each is rounded down to whole elements.
+  // Bytes in the larger buffer, ascending. Each is rounded down to whole elements for each share.
   std::vector<std::uint64_t> sizes;
-  std::vector<Reduction> reductions;
+  std::vector<Payload> payloads;
+  std::vector<int> roots = {kNoRoot};
   std::vector<std::string> algorithms = {"auto"};
+  // Whether to leave out an algorithm that a context refuses, rather than fail.
+  bool skips_refused = false;
+  // Whether each context is reproducible. Nothing leaves it to the environment.
+  std::vector<std::optional<bool>> modes = {std::nullopt};
+  bool from_allocator = false;
   // Calls for each row and placement. Those not given are chosen for each size.
   std::optional<int> iterations;
   std::optional<int> warmups;
   int checks = 1;
+
+  bool compares_modes() const { return modes.size() > 1; }
 };
 
 // The same on all ranks.
@@ -55,22 +55,29 @@ struct Measurement {
   std::uint64_t sent_bytes = 0;
   std::uint64_t bound_bytes = 0;
   int iterations = 0;
+  // Where modes are compared: the time in reproducible mode over that in the default one.
+  std::optional<double> time_ratio;
 };
 
 struct Row {
+  std::uint64_t bytes = 0;
+  // Elements in one share, on average; or in the buffer, if it has no shares.
   std::size_t count = 0;
-  DataType type = DataType::float32;
-  Op op = Op::sum;
+  Payload payload;
+  int root = kNoRoot;
   std::string requested_algorithm;
+  std::optional<bool> reproducible;
   Measurement out_of_place;
-  Measurement in_place;
+  std::optional<Measurement> in_place;
 
-  std::uint64_t bytes() const { return count * size_of(type); }
+  // The one that stands for the row.
+  const Measurement& headline() const { return in_place ? *in_place : out_of_place; }
 };
 
 struct SweepResult {
   std::string collective;
   int ranks = 1;
+  bool from_allocator = false;
   std::vector<Row> rows;
 
   // Both cover all rows and both placements.
@@ -78,8 +85,15 @@ struct SweepResult {
   double average_busbw_gbs() const;
 };
 
-// All ranks call it with the same sweep. `on_row` sees each row as soon as it is measured.
-SweepResult run_sweep(const Communicator& world, const Sweep& sweep,
-                      const std::function<void(const Row&)>& on_row);
+struct SweepObserver {
+  // Called once every algorithm has been accepted.
+  std::function<void(std::string_view transport)> on_start;
+  // Sees each row as soon as it is measured.
+  std::function<void(const Row&)> on_row;
+};
+
+// All ranks call it with the same sweep, and a context for each of its modes.
+SweepResult run_sweep(std::span<const Context> contexts, const Sweep& sweep,
+                      const SweepObserver& observer = {});
 
 }  // namespace ringfold::cli
