@@ -54,8 +54,99 @@ TEST_CASE("bench joins its launcher's job, and checks every type and operation")
       "--json out.json");
   const json result = json_of(shell);
   CHECK(result.at("ranks") == 3);
-  CHECK(result.at("rows").size() == 8 * 8 + 4 * 5);
+  CHECK(result.at("rows").size() == 8 * 9 + 4 * 6 + 7);
   CHECK(result.at("wrong") == 0);
+}
+
+TEST_CASE("bench checks every collective, by every algorithm and from every root") {
+  // A name, whether it has shares, and whether it has a root.
+  const auto [name, shares, rooted] = GENERATE(table<std::string, bool, bool>({
+      {"all_reduce", false, false}, {"reduce", false, true}, {"broadcast", false, true},
+      {"reduce_scatter", true, false}, {"reduce_scatter_v", true, false},
+      {"all_gather", true, false}, {"all_gather_v", true, false},
+      {"gather", true, true}, {"gather_v", true, true},
+      {"scatter", true, true}, {"scatter_v", true, true},
+      {"alltoall", true, false}, {"all_to_all_v", true, false}, {"sendrecv", false, false},
+  }));
+  const int ranks = GENERATE(1, 3, 4);
+  INFO(name << " on " << ranks << " ranks");
+  Shell shell("ringfold bench " + name + " -b 48 -e 768K -f 128 -n 1 -w 0 -r -1 -o mulsum --algorithm all,auto --json out.json --ranks " + std::to_string(ranks));
+  const json result = json_of(shell);
+  CHECK(result.at("wrong") == 0);
+  CHECK(result.at("rows").back().at("root") == (rooted ? ranks - 1 : -1));
+  CHECK(result.at("rows").back().at("bytes") == 768 << 10);
+
+  const double others = (ranks - 1.0) / ranks;
+  const double factor = name == "all_reduce" ? 2 * others : shares ? others : 1;
+  for (const json& row : result.at("rows")) {
+    INFO(row);
+    const int bytes = row.at("bytes");
+    CHECK(row.at("count") == bytes / 4 / (shares ? ranks : 1));
+    CHECK(row.at("op") == (name.find("reduce") != std::string::npos ? "premultiplied_sum" : "none"));
+    CHECK(row.at("in_place") == (name != "sendrecv"));
+    CHECK(row.at("wrong") == 0);
+    CHECK(row.at("out_of_place_wrong") == 0);
+    CHECK(std::abs(row.at("busbw_gbs").get<double>() / row.at("algbw_gbs").get<double>() - factor) < 1e-9);
+    CHECK(row.at("sent_bytes") >= row.at("bound_bytes"));
+    if (ranks == 1 || name.ends_with("_v")) continue;
+    CHECK(row.at("bound_bytes") == (name == "gather" ? bytes / ranks : std::lround(bytes * factor)));
+    if (row.at("algorithm") == "direct" && shares) CHECK(row.at("sent_bytes") == row.at("bound_bytes"));
+  }
+}
+
+TEST_CASE("bench times a barrier once, whatever the sizes") {
+  const std::string ranks = GENERATE("1", "3", "4");
+  Shell shell("ringfold bench barrier -n 2 -d all --json out.json --plot out.svg --ranks " + ranks);
+  const json rows = json_of(shell).at("rows");
+  REQUIRE(rows.size() == 1);
+  CHECK(rows[0].at("bytes") == 0);
+  CHECK(rows[0].at("time_us") > 0);
+  CHECK(rows[0].at("wrong") == 0);
+  CHECK_THAT(shell.file("out.svg"), mentions("</svg>") && !mentions("nan") && !mentions("inf"));
+}
+
+TEST_CASE("bench runs the algorithms that info lists for a collective") {
+  Shell info("ringfold info --json out.json");
+  const json algorithms = json_of(info).at("algorithms");
+  std::vector<std::string> listed;
+  for (const json& algorithm : algorithms) {
+    for (const json& collective : algorithm.at("collectives")) {
+      if (collective == "all_gather") listed.push_back(algorithm.at("name"));
+    }
+  }
+  CHECK(listed.size() > 1);
+  CHECK_THAT(info.out(), mentions("      for all_reduce"));
+
+  Shell bench("ringfold bench all_gather_v --ranks 2 -e 8 -n 1 --algorithm all --json out.json");
+  const json rows = json_of(bench).at("rows");
+  std::vector<std::string> run;
+  for (const json& row : rows) run.push_back(row.at("algorithm"));
+  CHECK(run == listed);
+}
+
+TEST_CASE("bench leaves RINGFOLD_ALGORITHM to the collectives that it serves") {
+  Shell shell("RINGFOLD_ALGORITHM=tree ringfold bench scatter --ranks 2 -e 8 -n 1 --json out.json");
+  CHECK(json_of(shell).at("rows").at(0).at("requested_algorithm") == "auto");
+}
+
+TEST_CASE("bench compares the two modes, with buffers from the allocator") {
+  Shell shell("ringfold bench all_reduce --ranks 3 -b 1M -e 1M -n 2 --allocator --compare-reproducible --algorithm all,auto --json out.json");
+  const json result = json_of(shell);
+  CHECK(result.at("allocator") == true);
+  CHECK(result.at("wrong") == 0);
+  const json& rows = result.at("rows");
+  CHECK(rows.back().at("reproducible") == true);
+  for (std::size_t i = 1; i < rows.size(); ++i) {
+    if (rows[i].at("reproducible") == false) continue;
+    CHECK(rows[i].at("algorithm") != "ring");
+    CHECK(rows[i].at("requested_algorithm") == rows[i - 1].at("requested_algorithm"));
+    CHECK(rows[i].at("time_ratio") == rows[i].at("time_us").get<double>() / rows[i - 1].at("time_us").get<double>());
+  }
+  CHECK_THAT(shell.out(), mentions("mode  ratio\n") && mentions(" ring "));
+
+  Shell alone("ringfold bench reduce --ranks 2 -e 8 --reproducible --algorithm binomial");
+  CHECK(alone.wait() == 2);
+  CHECK_THAT(alone.err(), mentions("cannot keep the order"));
 }
 
 TEST_CASE("bench handles one rank and no bytes, and claims nothing unchecked") {
@@ -82,6 +173,9 @@ TEST_CASE("bad input to bench gives one error and touches no file") {
       {"-e 1P", "of memory"},
       {"-d int32 -o avg", "average does not fit int32"},
       {"-r 3", "from 0 to 2"},
+      {"-r -2", "from 0 to 2"},
+      {"--algorithm all,ring", "goes alone"},
+      {"--algorithm ring --compare-reproducible", "cannot keep the order"},
       {"-g 8", "--ngpus must be 1"},
       {"--ranks 0", "--ranks: '0'"},
       {"--device cuda", "no CUDA"},

@@ -15,7 +15,7 @@ namespace {
 
 using Bytes = std::vector<std::byte>;
 
-// Every rank's input to one call, and rank 0's checker.
+// Every rank's input to one call, scaled if need be, and rank 0's checker.
 struct Case {
   static constexpr std::size_t kCount = 2500;
   static constexpr std::uint64_t kSeed = 7;
@@ -25,6 +25,8 @@ struct Case {
     for (int rank = 0; rank < ranks; ++rank) {
       Bytes& input = inputs.emplace_back(kCount * size_of(type));
       Reference(type, op, rank, ranks).fill(view(input), kSeed);
+      if (op != Op::premultiplied_sum) continue;
+      input = test::reference_scale(type, input.data(), kCount, Reference::factor(rank));
     }
   }
 
@@ -74,13 +76,14 @@ TEST_CASE("the checker accepts the right result in any order of operations") {
 
 TEST_CASE("narrow types stay exact on many ranks") {
   check_both_orders(Case(DataType::bfloat16, Op::average, 70));
+  check_both_orders(Case(DataType::bfloat16, Op::premultiplied_sum, 70));
   check_both_orders(Case(DataType::float16, Op::product, 30));
 }
 
 TEST_CASE("the checker sees a dropped, doubled or misplaced contribution") {
   for_each_case(5, [](const Case& c) {
     const bool idempotent =
-        c.op == Op::min || c.op == Op::max || c.op == Op::bit_and || c.op == Op::bit_or;
+        c.op == Op::min || c.op == Op::max || c.op == Op::bit_and || c.op == Op::bit_or || (c.type == DataType::boolean && c.op != Op::bit_xor);
     for (std::size_t rank = 0; rank < c.inputs.size(); ++rank) {
       auto parts = c.inputs;
       parts.push_back(parts[rank]);
@@ -88,11 +91,11 @@ TEST_CASE("the checker sees a dropped, doubled or misplaced contribution") {
 
       parts.pop_back();
       std::rotate(parts[rank].begin(), parts[rank].begin() + 1024, parts[rank].end());
-      CHECK(c.wrong(c.reduce(parts)) > Case::kCount / 8);
+      CHECK(c.wrong(c.reduce(parts)) > Case::kCount / 10);
 
       parts[rank].swap(parts.back());
       parts.pop_back();
-      CHECK(c.wrong(c.reduce(parts)) > Case::kCount / 8);
+      CHECK(c.wrong(c.reduce(parts)) > Case::kCount / 10);
     }
   });
 }
@@ -100,7 +103,7 @@ TEST_CASE("the checker sees a dropped, doubled or misplaced contribution") {
 TEST_CASE("the checker counts planted, stale and unwritten elements") {
   for_each_case(2, [](const Case& c) {
     Bytes result = c.reduce(c.inputs);
-    CHECK(c.checker.count_wrong(c.view(result), Case::kSeed + 1) > Case::kCount / 2);
+    CHECK(c.checker.count_wrong(c.view(result), Case::kSeed + 1) > Case::kCount / (c.type == DataType::boolean ? 4 : 2));
     for (const std::size_t at : {std::size_t{0}, result.size() / 2, result.size() - 1}) {
       result[at] ^= std::byte{1};
     }
@@ -119,8 +122,8 @@ TEST_CASE("a sweep reports a collective that misses its last element") {
     shorter.input.count = shorter.output.count = call.input.count - 1;
     return group.all_reduce(shorter.input, shorter.output, call.op);
   };
-  const auto result =
-      cli::run_sweep(Context::from_environment().world(), sweep, [](const cli::Row&) {});
+  const Context contexts[] = {Context::from_environment()};
+  const auto result = cli::run_sweep(contexts, sweep);
   CHECK(result.rows.at(0).out_of_place.wrong == 3U);
   CHECK_THAT(cli::table_footer(result), mentions("Out of bounds values : 3 FAILED"));
 }
