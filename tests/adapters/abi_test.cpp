@@ -30,7 +30,8 @@ TEST_CASE("the C ABI's constants equal the C++ enums") {
                                                 {RINGFOLD_FLOAT16, float16},
                                                 {RINGFOLD_BFLOAT16, bfloat16},
                                                 {RINGFOLD_FLOAT32, float32},
-                                                {RINGFOLD_FLOAT64, float64}});
+                                                {RINGFOLD_FLOAT64, float64},
+                                                {RINGFOLD_BOOL, boolean}});
   check_equal<Op>(std::size(kOps), {{RINGFOLD_SUM, Op::sum},
                                     {RINGFOLD_PRODUCT, Op::product},
                                     {RINGFOLD_MIN, Op::min},
@@ -39,7 +40,8 @@ TEST_CASE("the C ABI's constants equal the C++ enums") {
                                     {RINGFOLD_BIT_AND, Op::bit_and},
                                     {RINGFOLD_BIT_OR, Op::bit_or},
                                     {RINGFOLD_BIT_XOR, Op::bit_xor},
-                                    {RINGFOLD_TRUNCATED_AVERAGE, Op::truncated_average}});
+                                    {RINGFOLD_TRUNCATED_AVERAGE, Op::truncated_average},
+                                    {RINGFOLD_PREMULTIPLIED_SUM, Op::premultiplied_sum}});
   check_equal<ErrorCode>(RINGFOLD_ERROR_INTERNAL,
                          {{RINGFOLD_ERROR_INVALID_ARGUMENT, ErrorCode::invalid_argument},
                           {RINGFOLD_ERROR_INVALID_SETTING, ErrorCode::invalid_setting},

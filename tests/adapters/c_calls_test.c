@@ -86,7 +86,8 @@ static void reductions(int rank) {
   ringfold_call_options options = RINGFOLD_CALL_OPTIONS_INIT;
   if (rank != 1) options.factor = rank;
   float value = 1.5F;
-  CHECK_OK(ringfold_all_reduce(world, &value, &value, 1, RINGFOLD_FLOAT32, RINGFOLD_PREMULTIPLIED_SUM, &options, NULL));
+  CHECK_OK(ringfold_all_reduce(world, &value, &value, 1, RINGFOLD_FLOAT32,
+                               RINGFOLD_PREMULTIPLIED_SUM, &options, NULL));
   CHECK(value == 4.5F);
   RUN(all_reduce, &value, &value, 1, RINGFOLD_FLOAT32, RINGFOLD_PREMULTIPLIED_SUM);
   CHECK(value == 13.5F);
@@ -99,11 +100,13 @@ static void messages(int rank) {
   int32_t out[4] = {0};
   ringfold_request requests[3] = {NULL};
   ringfold_report report = RINGFOLD_REPORT_INIT;
-  CHECK_OK(ringfold_receive(world, out, 4, kInt, RINGFOLD_ANY_SOURCE, RINGFOLD_ANY_TAG, NULL, NULL, &requests[0]));
+  CHECK_OK(ringfold_receive(world, out, 4, kInt, RINGFOLD_ANY_SOURCE, RINGFOLD_ANY_TAG, NULL, NULL,
+                            &requests[0]));
   CHECK_OK(ringfold_send(world, in, 2, kInt, next, 5 + rank, NULL, &requests[2]));
   CHECK_OK(ringfold_request_wait_all(requests, 3));
   CHECK_OK(ringfold_request_report(requests[0], &report));
-  CHECK(HOLDS(out, before, 7, 0) && report.source == before && report.tag == 5 + before && report.count == 2);
+  CHECK(HOLDS(out, before, 7, 0) && report.source == before && report.tag == 5 + before &&
+        report.count == 2);
   CHECK_OK(ringfold_request_report(requests[2], &report));
   CHECK(report.sent_bytes == sizeof in && report.transport[0] != '\0');
   for (int i = 0; i < 3; ++i) CHECK_OK(ringfold_request_destroy(requests[i]));
@@ -153,11 +156,21 @@ static void refuse(ringfold_comm comm, int way) {
   const size_t huge[] = {SIZE_MAX, 1, 1};
   int32_t data[kRanks] = {0};
   switch (way) {
-    case 0: CHECK_REFUSED(ringfold_all_gather(comm, data, data, SIZE_MAX / 2, kInt, NULL, NULL), "`count`"); break;
-    case 1: CHECK_REFUSED(ringfold_all_gather_v(comm, data, data, NULL, kInt, NULL, NULL), "`counts` is null"); break;
-    case 2: CHECK_REFUSED(ringfold_all_to_all_v(comm, data, data, kCounts, huge, kInt, NULL, NULL), "`output_counts`"); break;
+    case 0:
+      CHECK_REFUSED(ringfold_all_gather(comm, data, data, SIZE_MAX / 2, kInt, NULL, NULL),
+                    "`count`");
+      break;
+    case 1:
+      CHECK_REFUSED(ringfold_all_gather_v(comm, data, data, NULL, kInt, NULL, NULL),
+                    "`counts` is null");
+      break;
+    case 2:
+      CHECK_REFUSED(ringfold_all_to_all_v(comm, data, data, kCounts, huge, kInt, NULL, NULL),
+                    "`output_counts`");
+      break;
     case 3: CHECK_REFUSED(ringfold_comm_duplicate(comm, NULL), "`copy`"); break;
-    default: CHECK_REFUSED(ringfold_broadcast(comm, data, data, 1, kInt, kRanks, NULL, NULL), "root");
+    default:
+      CHECK_REFUSED(ringfold_broadcast(comm, data, data, 1, kInt, kRanks, NULL, NULL), "root");
   }
 }
 
@@ -214,7 +227,9 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*body)(int rank);
-  } cases[] = {{"blocking", blocking}, {"started", started}, {"reductions", reductions}, {"messages", messages}, {"groups", groups}, {"memory", memory}, {"refusals", refusals}, {"hosts", hosts}};
+  } cases[] = {{"blocking", blocking}, {"started", started}, {"reductions", reductions},
+               {"messages", messages}, {"groups", groups},   {"memory", memory},
+               {"refusals", refusals}, {"hosts", hosts}};
   for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; ++i) {
     if (strcmp(argv[1], cases[i].name) != 0) continue;
     chosen = cases[i].body;

@@ -263,7 +263,7 @@ static void struct_sizes(int rank, int size) {
   struct {
     ringfold_call_options known;
     uint64_t later;
-  } call = {{sizeof call, NULL, RINGFOLD_NO_TIMEOUT}, 0};
+  } call = {{sizeof call, NULL, RINGFOLD_NO_TIMEOUT, 1}, 0};
   CHECK_OK(sum(world, NULL, 0, &call.known, NULL));
   call.later = 1;
   CHECK_FAILS(sum(world, NULL, 0, &call.known, NULL), RINGFOLD_ERROR_UNSUPPORTED, "lacks");
@@ -283,7 +283,7 @@ static void struct_sizes(int rank, int size) {
 static void refusal_order(int rank, int size) {
   ringfold_comm world = join(rank, size);
   int32_t data[1] = {1};
-  const ringfold_call_options unset = {0, NULL, 0};
+  const ringfold_call_options unset = {0};
   if (rank == 0) CHECK_REFUSED(sum(world, data, 1, &unset, NULL), "struct_size");
   CHECK_FAILS(sum(world, data, 1, NULL, NULL), RINGFOLD_ERROR_MISMATCH, "refused");
   CHECK_OK(ringfold_comm_destroy(world));

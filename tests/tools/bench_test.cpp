@@ -61,16 +61,27 @@ TEST_CASE("bench joins its launcher's job, and checks every type and operation")
 TEST_CASE("bench checks every collective, by every algorithm and from every root") {
   // A name, whether it has shares, and whether it has a root.
   const auto [name, shares, rooted] = GENERATE(table<std::string, bool, bool>({
-      {"all_reduce", false, false}, {"reduce", false, true}, {"broadcast", false, true},
-      {"reduce_scatter", true, false}, {"reduce_scatter_v", true, false},
-      {"all_gather", true, false}, {"all_gather_v", true, false},
-      {"gather", true, true}, {"gather_v", true, true},
-      {"scatter", true, true}, {"scatter_v", true, true},
-      {"alltoall", true, false}, {"all_to_all_v", true, false}, {"sendrecv", false, false},
+      {"all_reduce", false, false},
+      {"reduce", false, true},
+      {"broadcast", false, true},
+      {"reduce_scatter", true, false},
+      {"reduce_scatter_v", true, false},
+      {"all_gather", true, false},
+      {"all_gather_v", true, false},
+      {"gather", true, true},
+      {"gather_v", true, true},
+      {"scatter", true, true},
+      {"scatter_v", true, true},
+      {"alltoall", true, false},
+      {"all_to_all_v", true, false},
+      {"sendrecv", false, false},
   }));
   const int ranks = GENERATE(1, 3, 4);
   INFO(name << " on " << ranks << " ranks");
-  Shell shell("ringfold bench " + name + " -b 48 -e 768K -f 128 -n 1 -w 0 -r -1 -o mulsum --algorithm all,auto --json out.json --ranks " + std::to_string(ranks));
+  Shell shell("ringfold bench " + name +
+              " -b 48 -e 768K -f 128 -n 1 -w 0 -r -1 -o mulsum --algorithm all,auto --json "
+              "out.json --ranks " +
+              std::to_string(ranks));
   const json result = json_of(shell);
   CHECK(result.at("wrong") == 0);
   CHECK(result.at("rows").back().at("root") == (rooted ? ranks - 1 : -1));
@@ -82,15 +93,19 @@ TEST_CASE("bench checks every collective, by every algorithm and from every root
     INFO(row);
     const int bytes = row.at("bytes");
     CHECK(row.at("count") == bytes / 4 / (shares ? ranks : 1));
-    CHECK(row.at("op") == (name.find("reduce") != std::string::npos ? "premultiplied_sum" : "none"));
+    CHECK(row.at("op") ==
+          (name.find("reduce") != std::string::npos ? "premultiplied_sum" : "none"));
     CHECK(row.at("in_place") == (name != "sendrecv"));
     CHECK(row.at("wrong") == 0);
     CHECK(row.at("out_of_place_wrong") == 0);
-    CHECK(std::abs(row.at("busbw_gbs").get<double>() / row.at("algbw_gbs").get<double>() - factor) < 1e-9);
+    CHECK(std::abs(row.at("busbw_gbs").get<double>() / row.at("algbw_gbs").get<double>() - factor) <
+          1e-9);
     CHECK(row.at("sent_bytes") >= row.at("bound_bytes"));
     if (ranks == 1 || name.ends_with("_v")) continue;
-    CHECK(row.at("bound_bytes") == (name == "gather" ? bytes / ranks : std::lround(bytes * factor)));
-    if (row.at("algorithm") == "direct" && shares) CHECK(row.at("sent_bytes") == row.at("bound_bytes"));
+    CHECK(row.at("bound_bytes") ==
+          (name == "gather" ? bytes / ranks : std::lround(bytes * factor)));
+    if (row.at("algorithm") == "direct" && shares)
+      CHECK(row.at("sent_bytes") == row.at("bound_bytes"));
   }
 }
 
@@ -130,7 +145,9 @@ TEST_CASE("bench leaves RINGFOLD_ALGORITHM to the collectives that it serves") {
 }
 
 TEST_CASE("bench compares the two modes, with buffers from the allocator") {
-  Shell shell("ringfold bench all_reduce --ranks 3 -b 1M -e 1M -n 2 --allocator --compare-reproducible --algorithm all,auto --json out.json");
+  Shell shell(
+      "ringfold bench all_reduce --ranks 3 -b 1M -e 1M -n 2 --allocator --compare-reproducible "
+      "--algorithm all,auto --json out.json");
   const json result = json_of(shell);
   CHECK(result.at("allocator") == true);
   CHECK(result.at("wrong") == 0);
@@ -140,7 +157,8 @@ TEST_CASE("bench compares the two modes, with buffers from the allocator") {
     if (rows[i].at("reproducible") == false) continue;
     CHECK(rows[i].at("algorithm") != "ring");
     CHECK(rows[i].at("requested_algorithm") == rows[i - 1].at("requested_algorithm"));
-    CHECK(rows[i].at("time_ratio") == rows[i].at("time_us").get<double>() / rows[i - 1].at("time_us").get<double>());
+    CHECK(rows[i].at("time_ratio") ==
+          rows[i].at("time_us").get<double>() / rows[i - 1].at("time_us").get<double>());
   }
   CHECK_THAT(shell.out(), mentions("mode  ratio\n") && mentions(" ring "));
 

@@ -57,5 +57,5 @@ TEST_CASE("a sweep's sizes follow the flags") {
 }
 
 TEST_CASE("a sweep over all types skips those that the operation does not fit") {
-  CHECK(sweep({{"--datatype", "all"}, {"--op", "avg"}}).reductions.size() == 4);
+  CHECK(sweep({{"--datatype", "all"}, {"--op", "avg"}}).payloads.size() == 4);
 }

@@ -82,8 +82,9 @@ TEST_CASE("narrow types stay exact on many ranks") {
 
 TEST_CASE("the checker sees a dropped, doubled or misplaced contribution") {
   for_each_case(5, [](const Case& c) {
-    const bool idempotent =
-        c.op == Op::min || c.op == Op::max || c.op == Op::bit_and || c.op == Op::bit_or || (c.type == DataType::boolean && c.op != Op::bit_xor);
+    const bool idempotent = c.op == Op::min || c.op == Op::max || c.op == Op::bit_and ||
+                            c.op == Op::bit_or ||
+                            (c.type == DataType::boolean && c.op != Op::bit_xor);
     for (std::size_t rank = 0; rank < c.inputs.size(); ++rank) {
       auto parts = c.inputs;
       parts.push_back(parts[rank]);
@@ -103,7 +104,8 @@ TEST_CASE("the checker sees a dropped, doubled or misplaced contribution") {
 TEST_CASE("the checker counts planted, stale and unwritten elements") {
   for_each_case(2, [](const Case& c) {
     Bytes result = c.reduce(c.inputs);
-    CHECK(c.checker.count_wrong(c.view(result), Case::kSeed + 1) > Case::kCount / (c.type == DataType::boolean ? 4 : 2));
+    CHECK(c.checker.count_wrong(c.view(result), Case::kSeed + 1) >
+          Case::kCount / (c.type == DataType::boolean ? 4 : 2));
     for (const std::size_t at : {std::size_t{0}, result.size() / 2, result.size() - 1}) {
       result[at] ^= std::byte{1};
     }
