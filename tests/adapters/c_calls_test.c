@@ -204,7 +204,7 @@ static void hosts(int rank) {
   CHECK_OK(ringfold_context_world(apart, &comm));
   CHECK_OK(ringfold_barrier(comm, NULL, &barrier));
   CHECK_OK(ringfold_request_report(barrier, &report));
-  CHECK(strcmp(report.transport, "shm+tcp") == 0);
+  CHECK(strcmp(report.transport, rank == 0 ? "tcp" : "shm+tcp") == 0);
   CHECK_OK(ringfold_request_destroy(barrier));
   CHECK_OK(ringfold_comm_destroy(comm));
   CHECK_OK(ringfold_context_destroy(apart));

@@ -121,7 +121,7 @@ TEST_CASE("a sweep reports a collective that misses its last element") {
        {"all_reduce"}});
   sweep.collective.call = [](Communicator& group, const cli::Call& call) {
     cli::Call shorter = call;
-    shorter.input.count = shorter.output.count = call.input.count - 1;
+    shorter.input.count = shorter.output.count = std::max<std::size_t>(call.input.count, 1) - 1;
     return group.all_reduce(shorter.input, shorter.output, call.op);
   };
   const Context contexts[] = {Context::from_environment()};
