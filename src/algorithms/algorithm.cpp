@@ -1,5 +1,6 @@
 #include "algorithms/algorithm.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -26,6 +27,7 @@ Work work_of(const Method& method, const Placement& on, double bytes) {
   if (on.ranks == 1) return {};
   Work work = method.work(on, bytes);
   if (on.hosts == 1) work.crossings = work.host_bytes = 0;
+  work.alone = on.ranks_per_host == 1;
   return work;
 }
 
@@ -60,6 +62,22 @@ Work twice(Work half) {
     half.*field *= 2;
   }
   return half;
+}
+
+double messages_on_busiest_link(const Placement& on,
+                                std::vector<Operand> (*peers)(const RankView& me)) {
+  if (on.hosts == 1) return 0;
+  std::vector<int> sent(on.ranks);
+  std::vector<int> received(on.ranks);
+  int most = 0;
+  for (int rank = 0; rank < on.ranks; ++rank) {
+    for (const Operand& other : peers(RankView(rank, on.ranks))) {
+      const int from = rank / on.ranks_per_host;
+      const int to = other.index / on.ranks_per_host;
+      if (from != to) most = std::max({most, ++sent[from], ++received[to]});
+    }
+  }
+  return most;
 }
 
 }  // namespace ringfold::detail

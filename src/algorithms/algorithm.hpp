@@ -53,4 +53,9 @@ Work circulant_all_reduce_work(const Placement& on, double bytes);
 Work with_reduction(Work all_gather, double reduced_bytes);
 Work twice(Work half);
 
+// The messages through the busiest host's link, in its busier direction, when each rank sends one
+// to each of its `peers`. For patterns too irregular for a formula.
+double messages_on_busiest_link(const Placement& on,
+                                std::vector<Operand> (*peers)(const RankView& me));
+
 }  // namespace ringfold::detail

@@ -43,7 +43,7 @@ Work broadcast_work(const Placement& on, double bytes) {
           .crossings = crossings,
           .messages = children,
           .sent_bytes = children * bytes,
-          .host_bytes = ceil_log2(on.hosts) * bytes,
+          .host_bytes = messages_on_busiest_link(on, children_of) * bytes,
           .block_bytes = bytes,
           .relays = depth - 1};
 }

@@ -70,6 +70,7 @@ Work work(const Placement& on, double bytes) {
   if (local == 1) return work;
   work.depth += within.depth;
   work.messages += within.messages;
+  work.local_messages = within.messages;
   work.sent_bytes += within.sent_bytes;
   work.host_bytes *= local;
   work.reduced_bytes += bytes;

@@ -32,6 +32,15 @@ void all_reduce(PlanBuilder& plan, const RankView& me) {
   if (is_proxy) plan.step({output(0)}, {peer(me.rank() + core)});
 }
 
+std::vector<Operand> partners_of(const RankView& me) {
+  const int core = largest_power_of_two(me.size());
+  std::vector<Operand> partners;
+  for (int distance = me.rank() < core ? 1 : core; distance <= core; distance *= 2) {
+    if ((me.rank() ^ distance) < me.size()) partners.push_back(peer(me.rank() ^ distance));
+  }
+  return partners;
+}
+
 Work work(const Placement& on, double bytes) {
   const int core = largest_power_of_two(on.ranks);
   const double rounds = ceil_log2(core);
@@ -43,7 +52,7 @@ Work work(const Placement& on, double bytes) {
           .crossings = rounds - local_rounds + chained_folds,
           .messages = rounds + folds,
           .sent_bytes = (rounds + folds) * bytes,
-          .host_bytes = (rounds - local_rounds + folds) * on.ranks_per_host * bytes,
+          .host_bytes = messages_on_busiest_link(on, partners_of) * bytes,
           .reduced_bytes = 2 * (rounds + folds) * bytes,
           .block_bytes = bytes};
 }

@@ -65,6 +65,15 @@ void all_reduce(PlanBuilder& plan, const RankView& me) {
   }
 }
 
+std::vector<Operand> relatives_of(const RankView& me) {
+  std::vector<Operand> all;
+  for (const Family& family : {family_of(me, 0), family_of(me, 1)}) {
+    for (const auto& some : {family.parent, family.children})
+      all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
+}
+
 Work work(const Placement& on, double bytes) {
   const double height = ceil_log2(on.ranks + 1) - 1;
   const double messages = std::min(on.ranks, 4);
@@ -72,8 +81,7 @@ Work work(const Placement& on, double bytes) {
           .crossings = 2 * std::min<double>(height, ceil_log2(on.hosts) + 1),
           .messages = messages,
           .sent_bytes = messages * bytes / 2,
-          // A host's ranks are a stretch of each tree, with a few edges that leave it.
-          .host_bytes = std::min(on.hosts, 4) * bytes / 2 * (on.ranks_per_host > 1 ? 1.5 : 1),
+          .host_bytes = messages_on_busiest_link(on, relatives_of) * bytes / 2,
           .reduced_bytes = 1.5 * bytes,
           .block_bytes = bytes / 2,
           .relays = 2 * height - 1};

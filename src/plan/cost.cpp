@@ -4,10 +4,24 @@
 #include <bit>
 #include <cmath>
 
+#include "ringfold/transport.hpp"
+
 namespace ringfold::detail {
 
 int ceil_log2(int count) {
   return static_cast<int>(std::bit_width(static_cast<unsigned>(count - 1)));
+}
+
+Machine typical_machine(int hosts, bool mapped) {
+  constexpr LinkCosts kMapped{.latency = 200e-9, .per_message = 30e-9, .per_byte = 30e-12};
+  constexpr LinkCosts kLoopback{.latency = 3e-6, .per_message = 3e-6, .per_byte = 200e-12};
+  return {
+      .local = mapped ? kMapped : kLoopback,
+      .network = {.latency = 25e-6, .per_message = 3e-6, .per_byte = 800e-12},
+      .per_reduced_byte = 15e-12,
+      // Slots that stay in a core's own cache are the fastest; a socket wants few, large writes.
+      .message_bytes = mapped && hosts == 1 ? std::size_t{64} << 10 : transport::kMaxMessageBytes,
+      .mapped = mapped};
 }
 
 std::size_t slice_bytes(std::size_t message_bytes, int longest_run, int fan) {
@@ -29,10 +43,12 @@ double predicted_seconds(const Work& work, const Machine& machine) {
                        (work.depth - work.crossings) * machine.local.latency;
   const double shared = machine.mapped && work.crossings == 0 ? work.shared_copies : 0;
   const double moved = std::max(work.sent_bytes - shared * work.block_bytes, work.received_bytes);
-  const double busy =
-      std::max(moved * machine.local.per_byte + work.reduced_bytes * machine.per_reduced_byte +
-                   slices * work.messages * slowest.per_message,
-               work.host_bytes * machine.network.per_byte);
+  const double per_slice = (work.messages - work.local_messages) * slowest.per_message +
+                           work.local_messages * machine.local.per_message;
+  const double rank_busy = (work.alone ? 0 : moved * machine.local.per_byte) +
+                           work.reduced_bytes * machine.per_reduced_byte + slices * per_slice;
+  // The network moves one slice while the rank works on another.
+  const double busy = std::max(rank_busy, work.host_bytes * machine.network.per_byte);
   if (work.relays == 0) {
     // Two slices are under way at a time, and each pair goes down the whole chain.
     return chain + std::max(busy, (std::ceil(slices / 2) - 1) * chain);

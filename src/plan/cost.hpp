@@ -21,6 +21,8 @@ struct Work {
   double crossings = 0;
   // Sent or received, whichever is more, for each slice.
   double messages = 0;
+  // Those among them that stay within the host, in a call that also crosses the network.
+  double local_messages = 0;
   double sent_bytes = 0;
   // Blocks among those that are further copies of one message, which mapped memory need not make.
   double shared_copies = 0;
@@ -38,6 +40,8 @@ struct Work {
   // Hops at which a slice has to arrive whole before it goes on, while the sender is free to start
   // the next. Zero where all ranks move in step.
   double relays = 0;
+  // It has its host to itself, so the network's speed alone limits what it sends.
+  bool alone = false;
 };
 
 // All in seconds.
@@ -57,6 +61,9 @@ struct Machine {
   // The ranks of a host share memory.
   bool mapped = true;
 };
+
+// The figures that `auto` goes by: shared memory or loopback, and 10 Gbit/s Ethernet.
+Machine typical_machine(int hosts, bool mapped);
 
 // How much of each block goes in one message: a power of two.
 std::size_t slice_bytes(std::size_t message_bytes, int longest_run, int fan);

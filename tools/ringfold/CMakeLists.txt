@@ -3,7 +3,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 
-# Everything but main(), so that tests can link it. It sees only the library's public API.
+# Everything but main(), so that tests can link it. It sees only the library's public API,
+# and its own copy of the plans and their cost model.
 add_library(ringfold_commands STATIC
   arguments.cpp
   bench/collectives.cpp
@@ -24,12 +25,15 @@ add_library(ringfold_commands STATIC
   machine.cpp
   output_file.cpp
   parse.cpp
+  plan_command.cpp
+  plan_prediction.cpp
+  plan_units.cpp
   process_tree.cpp
   run_command.cpp
   verify_command.cpp)
 target_include_directories(ringfold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfold_commands
-  PUBLIC ringfold::ringfold
+  PUBLIC ringfold::ringfold ringfold_plan
   PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwloc)
 target_link_libraries(ringfold_commands PRIVATE ringfold_verify)
 # These two run once, and optimising them takes longer than building the rest.

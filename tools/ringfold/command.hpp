@@ -51,6 +51,7 @@ struct Command {
 
 Command run_command();
 Command bench_command();
+Command plan_command();
 Command info_command();
 Command verify_command();
 

@@ -19,6 +19,12 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json link_costs(const detail::LinkCosts& link) {
+  return {{"speed_gbs", 1e-9 / link.per_byte},
+          {"latency_us", 1e6 * link.latency},
+          {"per_message_us", 1e6 * link.per_message}};
+}
+
 Json features(const std::vector<FeatureInfo>& all) {
   Json list = Json::array();
   for (const auto& [name, available, detail] : all) {
@@ -80,6 +86,44 @@ std::string to_json(const VerifyResult& result) {
                     {"fault", row.fault.empty() ? Json() : Json(row.fault)}});
   }
   return dump({{"version", version()}, {"items", result.items}, {"rows", rows}});
+}
+
+std::string to_json(const Prediction& prediction) {
+  Json rows = Json::array();
+  Json chosen;
+  for (const Prediction::Row& row : prediction.rows) {
+    if (row.chosen) chosen = row.algorithm;
+    rows.push_back(
+        {{"algorithm", row.algorithm},
+         {"time_us", 1e6 * row.seconds},
+         {"sent_bytes", row.sent_bytes},
+         {"host_bytes", row.host_bytes},
+         {"efficiency", row.efficiency ? Json(row.efficiency->serial) : Json()},
+         {"overlapped_efficiency", row.efficiency ? Json(row.efficiency->overlapped) : Json()}});
+  }
+  Json memory = Json::array();
+  for (const double bytes : prediction.memory_bytes)
+    memory.push_back({{"zero_stage", memory.size()}, {"bytes", bytes}});
+  const Scenario& scenario = prediction.scenario;
+  return dump(
+      {{"version", version()},
+       {"prediction", true},
+       {"collective", to_string(scenario.collective)},
+       {"ranks", scenario.placement.ranks},
+       {"hosts", scenario.placement.hosts},
+       {"ranks_per_host", scenario.placement.ranks_per_host},
+       {"network", link_costs(scenario.machine.network)},
+       {"local", link_costs(scenario.machine.local)},
+       {"reduce_gbs", 1e-9 / scenario.machine.per_reduced_byte},
+       {"bytes", scenario.bytes},
+       {"type", to_string(scenario.type)},
+       {"parameters", or_null(scenario.parameters)},
+       {"compute_us", scenario.compute_seconds ? Json(1e6 * *scenario.compute_seconds) : Json()},
+       {"bound_bytes", prediction.bound_bytes},
+       {"host_bound_bytes", prediction.host_bound_bytes},
+       {"auto", chosen},
+       {"rows", rows},
+       {"memory", memory}});
 }
 
 std::string to_json(const SweepResult& result) {

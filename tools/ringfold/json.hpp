@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bench/sweep.hpp"
+#include "plan_prediction.hpp"
 #include "ringfold/info.hpp"
 #include "verify_result.hpp"
 
@@ -11,6 +12,7 @@ namespace ringfold::cli {
 
 std::string to_json(const Info& info);
 std::string to_json(const VerifyResult& result);
+std::string to_json(const Prediction& prediction);
 std::string to_json(const SweepResult& result);
 
 }  // namespace ringfold::cli

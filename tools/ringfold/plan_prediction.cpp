@@ -1,0 +1,78 @@
+#include "plan_prediction.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "algorithms/algorithm.hpp"
+
+namespace ringfold::cli {
+namespace {
+
+using detail::Collective;
+
+double bound_bytes(const Scenario& scenario, Collective collective, int parts) {
+  const std::size_t each = size_of(scenario.type);
+  return static_cast<double>(detail::lower_bound(collective, scenario.bytes / each, parts) * each);
+}
+
+// Seen from the network, each host is one rank.
+double host_bound_bytes(const Scenario& scenario) {
+  // A gather's root takes in what a scatter's gives out.
+  const Collective collective =
+      scenario.collective == Collective::gather ? Collective::scatter : scenario.collective;
+  const double bound = bound_bytes(scenario, collective, scenario.placement.hosts);
+  // No two ranks send the same data there.
+  return collective == Collective::all_to_all ? bound * scenario.placement.ranks_per_host : bound;
+}
+
+// As the library asks: for the power of two at or below the size, and rounding 16-bit floats once
+// on a single host.
+std::size_t choice_of_auto(const Scenario& scenario) {
+  const bool narrow = is_floating(scenario.type) && size_of(scenario.type) == 2;
+  return cheapest(scenario.collective, scenario.placement, scenario.machine,
+                  static_cast<double>(std::bit_floor(scenario.bytes)),
+                  narrow && reduces(scenario.collective) && scenario.placement.hosts == 1);
+}
+
+// Each stage cuts one more of optimizer state, gradients and weights across the ranks
+// (Rajbhandari et al., 2020).
+std::vector<double> memory_bytes(const Scenario& scenario) {
+  if (!scenario.parameters) return {};
+  const auto parameters = static_cast<double>(*scenario.parameters);
+  const double weights = parameters * static_cast<double>(size_of(scenario.type));
+  const double gradients = weights;
+  const double optimizer = parameters * scenario.optimizer_bytes_each;
+  const int ranks = scenario.placement.ranks;
+  return {weights + gradients + optimizer, weights + gradients + optimizer / ranks,
+          weights + (gradients + optimizer) / ranks, (weights + gradients + optimizer) / ranks};
+}
+
+}  // namespace
+
+Prediction predict(const Scenario& scenario) {
+  Prediction prediction{
+      .scenario = scenario,
+      .bound_bytes = bound_bytes(scenario, scenario.collective, scenario.placement.ranks),
+      .host_bound_bytes = host_bound_bytes(scenario),
+      .memory_bytes = memory_bytes(scenario)};
+  const detail::Algorithm* const chosen = detail::algorithms()[choice_of_auto(scenario)];
+  for (const detail::Algorithm* algorithm : detail::algorithms()) {
+    const detail::Method* method = algorithm->method_for(scenario.collective);
+    if (method == nullptr) continue;
+    const detail::Work work =
+        work_of(*method, scenario.placement, static_cast<double>(scenario.bytes));
+    Prediction::Row row{.algorithm = algorithm->name,
+                        .chosen = algorithm == chosen,
+                        .seconds = predicted_seconds(work, scenario.machine),
+                        .sent_bytes = work.sent_bytes,
+                        .host_bytes = work.host_bytes};
+    if (const auto compute = scenario.compute_seconds) {
+      row.efficiency = {.serial = *compute / (*compute + row.seconds),
+                        .overlapped = *compute / std::max(*compute, row.seconds)};
+    }
+    prediction.rows.push_back(row);
+  }
+  return prediction;
+}
+
+}  // namespace ringfold::cli
