@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/errors.hpp"
 #include "engine/runtime.hpp"
@@ -73,6 +74,21 @@ bool MailLine::advance() {
   return moved;
 }
 
+void MailLine::note_progress() {
+  const auto note = [](const auto& transfers) {
+    for (Transfer* transfer : transfers) transfer->stall.note_progress();
+  };
+  if (std::exchange(letters_moved_, false)) {
+    note(unsent_);
+    note(letters_leaving_);
+  }
+  if (std::exchange(payloads_moved_, false)) {
+    note(pushing_);
+    note(payloads_leaving_);
+    note(pulling_);
+  }
+}
+
 void MailLine::check(bool holds) const {
   if (holds) return;
   blame(ErrorCode::mismatch, letters_.peer, "sent rank {} a message that fits no send in group {}",
@@ -100,8 +116,8 @@ bool MailLine::write_letters() {
                            false);
     transfer.result.sent_bytes += bytes;
     unsent_.pop_front();
-    // The sends behind it are getting nearer too.
-    if (!unsent_.empty()) unsent_.front()->stall.note_progress();
+    transfer.stall.note_progress();
+    letters_moved_ = true;
   }
   return moved;
 }
@@ -122,6 +138,7 @@ bool MailLine::read_letters() {
       const auto granted = offered_.extract(offer);
       check(!granted.empty());
       granted.mapped()->matched = true;
+      granted.mapped()->stall.note_progress();
       pushing_.push_back(granted.mapped());
     } else {
       const Label label = label_of(message->envelope);
@@ -147,7 +164,7 @@ bool MailLine::push_payloads() {
                             transfer.data + transfer.moved_bytes, bytes, lent);
     transfer.moved_bytes += bytes;
     transfer.result.sent_bytes += bytes;
-    transfer.stall.note_progress();
+    payloads_moved_ = true;
     if (transfer.moved_bytes < transfer.label.bytes()) continue;
     payloads_leaving_.push_back(&transfer);
     pushing_.pop_front();
@@ -172,7 +189,7 @@ bool MailLine::pull_payloads() {
     if (spoiled_) break;
     payloads_.channel->release();
     transfer.moved_bytes += bytes;
-    transfer.stall.note_progress();
+    payloads_moved_ = true;
     if (transfer.moved_bytes < transfer.label.bytes()) continue;
     pulling_.pop_front();
     office_.complete(transfer);

@@ -47,6 +47,9 @@ class MailLine {
   // Returns whether anything moved.
   bool advance();
 
+  // A transfer that stands in a queue has made progress if the queue has moved since the last call.
+  void note_progress();
+
  private:
   bool read_letters();
   bool write_letters();
@@ -70,6 +73,8 @@ class MailLine {
 
   std::deque<std::uint64_t> unsent_grants_;
   std::deque<Transfer*> pulling_;
+  bool letters_moved_ = false;
+  bool payloads_moved_ = false;
   // The peer took back a buffer while it was being read; its reason is on the way.
   bool spoiled_ = false;
 };

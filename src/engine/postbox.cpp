@@ -132,6 +132,7 @@ bool Postbox::advance() {
 }
 
 Deadline Postbox::watch(Deadline now) {
+  for (auto& [peer, line] : lines_) line.note_progress();
   std::vector<int> others = roster_.members;
   others.erase(others.begin() + roster_.rank);
   Deadline next = Deadline::max();

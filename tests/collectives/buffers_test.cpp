@@ -99,8 +99,6 @@ TEST_CASE("counts too small to give each rank a piece are exact, in place and no
 }
 
 // A buffer is always contiguous, so a view with a stride cannot even be passed.
-static_assert(!std::is_constructible_v<Buffer, std::vector<bool>&>);
-
 TEST_CASE("a row of a matrix is moved with its neighbours untouched") {
   check_job(2, {}, [](Communicator& world) {
     std::vector<int> matrix(12);

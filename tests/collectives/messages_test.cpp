@@ -241,6 +241,22 @@ TEST_CASE("a send or receive that is out of time names the rank awaited, and end
   });
 }
 
+TEST_CASE("a send is not out of time while those before it keep moving") {
+  check_job(2, {.transport = "shm"}, [](Communicator& world) {
+    const Words data = words(kSmall, 1);
+    std::vector<Request> sends;
+    for (int i = 0; i < 1000; ++i) {
+      if (world.rank() == 0) {
+        sends.push_back(world.send_async(data, 1, 0, {.timeout = 2s}));
+      } else {
+        std::this_thread::sleep_for(3ms);
+        expect_words(world, kSmall, 1, 0);
+      }
+    }
+    wait_all(sends);
+  });
+}
+
 TEST_CASE("a send or receive names a peer that has died, whose last messages still arrive") {
   const int kind = GENERATE(0, 1, 2);
   const auto body = [&](Communicator& world) {
