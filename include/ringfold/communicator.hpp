@@ -159,7 +159,8 @@ class RINGFOLD_API Communicator {
   Communicator duplicate() { return split(0); }
 
   // Ends this group's calls, present and future, on every rank, with ErrorCode::aborted.
-  // Does not wait for other ranks. Safe while other threads are inside calls.
+  // Another rank learns of it when it next has to wait. Does not wait for other ranks. Safe while
+  // other threads are inside calls.
   void abort(std::string_view reason = {});
 
   Statistics statistics() const;

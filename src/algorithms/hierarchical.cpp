@@ -75,6 +75,7 @@ Work work(const Placement& on, double bytes) {
   work.host_bytes *= local;
   work.reduced_bytes += bytes;
   work.longest_run = on.hosts;
+  work.fan = within.fan;
   return work;
 }
 

@@ -8,28 +8,15 @@
 #include "base/errors.hpp"
 #include "engine/settings.hpp"
 #include "reduce/float_mode.hpp"
-#include "ringfold/transport.hpp"
 
 namespace ringfold::detail {
 namespace {
-
-// Only their ratios matter: they place the sizes at which one algorithm gives way to the next.
-constexpr LinkCosts kMapped{.latency = 200e-9, .per_message = 30e-9, .per_byte = 30e-12};
-constexpr LinkCosts kLoopback{.latency = 3e-6, .per_message = 3e-6, .per_byte = 200e-12};
-constexpr LinkCosts kNetwork{.latency = 25e-6, .per_message = 3e-6, .per_byte = 800e-12};
-constexpr double kPerReducedByte = 15e-12;
 
 // Where ranks take turns on a processor, each message on a chain waits for a turn.
 constexpr double kTurnSeconds = 3e-6;
 
 Machine machine_of(const Layout& layout) {
-  // Slots that stay in a core's own cache are the fastest; a socket wants few, large writes.
-  const bool no_sockets = layout.mapped && layout.placement.hosts == 1;
-  Machine machine{.local = layout.mapped ? kMapped : kLoopback,
-                  .network = kNetwork,
-                  .per_reduced_byte = kPerReducedByte,
-                  .message_bytes = no_sockets ? std::size_t{64} << 10 : transport::kMaxMessageBytes,
-                  .mapped = layout.mapped};
+  Machine machine = typical_machine(layout.placement.hosts, layout.mapped);
   const DefaultFloatMode float_mode;
   if (layout.crowding > 1) machine.local.latency += kTurnSeconds;
   return machine;
