@@ -22,12 +22,17 @@ Verdict all_reduce(std::string_view name, int ranks, std::uint64_t items) {
   return measure(algorithm, *algorithm.method_for(Collective::all_reduce), ranks, items);
 }
 
+void require_proved(const Verdict& verdict) {
+  CAPTURE(verdict.fault);
+  REQUIRE(verdict.proved());
+}
+
 TEST_CASE("every algorithm is proved") {
   for (const Algorithm* algorithm : algorithms()) {
     for (const Method& method : algorithm->methods) {
       for (const int ranks : group_sizes(long_run() ? 256 : 20)) {
         CAPTURE(algorithm->name, to_string(method.collective), ranks);
-        CHECK(survey(*algorithm, method, ranks, 0).verdict.fault == std::string());
+        require_proved(survey(*algorithm, method, ranks, 0).verdict);
       }
     }
   }
@@ -51,7 +56,7 @@ TEST_CASE("hierarchical is proved for every way to put six ranks on hosts") {
       hosts.push_back(rest % choices);
     }
     CAPTURE(hosts);
-    CHECK(real_plans("hierarchical", Collective::all_reduce, 6, 0, hosts).fault() == std::string());
+    require_proved(real_plans("hierarchical", Collective::all_reduce, 6, 0, hosts).verdict());
   }
 }
 

@@ -19,7 +19,9 @@ Step sum(std::vector<Operand> sources, Operand to, bool completes = true) {
 }
 
 Plans proved(Plans plans) {
-  REQUIRE(plans.fault() == std::string());
+  const std::string fault = plans.fault();
+  CAPTURE(fault);
+  REQUIRE(fault.empty());
   return plans;
 }
 
