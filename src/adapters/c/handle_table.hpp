@@ -47,7 +47,7 @@ class HandleTable {
   }
 
  private:
-  static_assert(sizeof(Handle) == sizeof(std::uint64_t));
+  static_assert(sizeof(std::uintptr_t) == sizeof(std::uint64_t));
   static constexpr int kPlaceBits = 22;
   static constexpr std::uint32_t kPlaces = 1U << kPlaceBits;
   static constexpr std::uint32_t kPage = 1024;
