@@ -3,7 +3,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 
-# Everything but main(), so that tests can link it. It sees only the library's public API,
+# Everything but main(), so that tests can link it. It sees the library's public API, and its plans.
 # and its own copy of the plans and their cost model.
 add_library(ringfold_commands STATIC
   arguments.cpp
