@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -202,7 +203,8 @@ Sum reproducible_sum(DataType type, Op op, int ranks, std::size_t count, std::si
   return {type, op, count,
           [=](int rank, std::size_t i) { return terms[(i + offset) % kVector * ranks + rank]; },
           [=](std::size_t i, double result) {
-            return std::memcmp(&result, &results[(i + offset) % kVector], sizeof result) == 0;
+            return std::bit_cast<std::uint64_t>(result) ==
+                   std::bit_cast<std::uint64_t>(results[(i + offset) % kVector]);
           }};
 }
 
