@@ -27,7 +27,7 @@ struct CallOptions {
 // What one rank did in one call. The strings are static, and end in a null character.
 struct CallReport {
   std::string_view algorithm;
-  // The transports that link the group, such as "shm" or "shm+tcp"; "none" for one rank.
+  // Those that link this rank to the group, such as "shm" or "shm+tcp"; "none" for one rank.
   std::string_view transport;
   // Payload that this rank sent, counted as it crossed, once for each receiving peer.
   std::uint64_t sent_bytes = 0;

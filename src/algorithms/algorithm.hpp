@@ -43,6 +43,8 @@ std::size_t cheapest(Collective collective, const Placement& on, const Machine& 
                      double bytes, bool rounds_once);
 
 // Parts from which other algorithms are composed.
+void send_each_its_block(PlanBuilder& plan, const RankView& me);
+void receive_each_ones_block(PlanBuilder& plan, const RankView& me);
 void direct_reduce_scatter(PlanBuilder& plan, const RankView& me);
 void direct_all_gather(PlanBuilder& plan, const RankView& me);
 Work direct_exchange_work(const Placement& on, double bytes);

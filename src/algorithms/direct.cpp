@@ -5,18 +5,6 @@
 namespace ringfold::detail {
 namespace {
 
-void send_each_its_block(PlanBuilder& plan, const RankView& me) {
-  for (int places = 1; places < me.size(); ++places) {
-    plan.step({input(me.ahead(places))}, {peer(me.ahead(places))});
-  }
-}
-
-void receive_each_ones_block(PlanBuilder& plan, const RankView& me) {
-  for (int places = 1; places < me.size(); ++places) {
-    plan.step({peer(me.behind(places))}, {output(me.behind(places))});
-  }
-}
-
 void gather(PlanBuilder& plan, const RankView& me) {
   plan.step({input(me.rank())}, {me.is_root() ? output(me.rank()) : peer(me.root())});
   if (me.is_root()) receive_each_ones_block(plan, me);
@@ -57,6 +45,18 @@ constexpr Method kMethods[] = {{Collective::reduce_scatter, direct_reduce_scatte
                                {Collective::all_to_all, all_to_all, direct_exchange_work}};
 
 }  // namespace
+
+void send_each_its_block(PlanBuilder& plan, const RankView& me) {
+  for (int places = 1; places < me.size(); ++places) {
+    plan.step({input(me.ahead(places))}, {peer(me.ahead(places))});
+  }
+}
+
+void receive_each_ones_block(PlanBuilder& plan, const RankView& me) {
+  for (int places = 1; places < me.size(); ++places) {
+    plan.step({peer(me.behind(places))}, {output(me.behind(places))});
+  }
+}
 
 void direct_reduce_scatter(PlanBuilder& plan, const RankView& me) {
   send_each_its_block(plan, me);

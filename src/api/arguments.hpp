@@ -99,9 +99,12 @@ inline std::byte no_buffer{};
   const bool has_output = !away || !has_input;
 
   const std::size_t input_bytes = has_input ? check_buffer("input", input) : 0;
-  const std::size_t output_bytes = has_output ? check_buffer("output", output) : 0;
-  if (!away && (input.type != output.type || input.element_bytes != output.element_bytes)) {
-    refuse_types(input, output);
+  const bool same_type = input.type == output.type && input.element_bytes == output.element_bytes;
+  std::size_t output_bytes = input_bytes;
+  // An output that is just like the input needs no checks of its own.
+  if (away || !same_type || input.count != output.count || output.data == nullptr) [[unlikely]] {
+    output_bytes = has_output ? check_buffer("output", output) : 0;
+    if (!away && !same_type) refuse_types(input, output);
   }
   const DataType type = has_input ? input.type : output.type;
   call.element_bytes = has_input ? input.element_bytes : output.element_bytes;

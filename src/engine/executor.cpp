@@ -16,9 +16,6 @@ namespace {
 // Steps that a lane may take before other lanes, other groups and aborts get their turn.
 constexpr int kTurn = 16;
 
-// Stands for the data of an empty message, since null means that it has not come.
-constexpr std::byte kNothing{};
-
 void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (to != nullptr && to != from) std::memcpy(to, from, bytes);
 }
@@ -63,10 +60,15 @@ RINGFOLD_HOT const std::byte* Executor::receive(const Port& port, std::size_t by
   if (message->data != nullptr && !message->borrowed && !task_.timed) [[likely]] {
     return message->data;
   }
+  return receive_slowly(port, *message, landing);
+}
+
+[[gnu::noinline]] const std::byte* Executor::receive_slowly(const Port& port,
+                                                            const transport::Message& message,
+                                                            std::byte* landing) {
   if (std::exchange(task_.timed, false)) first_arrival_ = Clock::now();
-  const std::byte* data = message->data;
-  if (data == nullptr) data = bytes == 0 ? &kNothing : port.channel->fetch(landing);
-  borrowed_ |= message->borrowed;
+  const std::byte* data = port.payload_of(message, landing);
+  borrowed_ |= message.borrowed;
   return data;
 }
 
@@ -120,7 +122,8 @@ void Executor::send_to_all(const Step& step, const std::byte* payload, std::size
   }
 }
 
-bool Executor::reduce_and_send(const Step& step, Slice slice, const std::byte** operands) {
+[[gnu::noinline]] bool Executor::reduce_and_send(const Step& step, Slice slice,
+                                                 const std::byte** operands) {
   if (!all_writable(step, slice.bytes)) return false;
   std::byte* const local = slice.destination;
   const std::byte* const resting = local != nullptr ? local : slice.source;
@@ -248,7 +251,7 @@ Progress Executor::start(const Call& call, std::uint64_t number, unsigned patien
   return Progress::moved;
 }
 
-Progress Executor::advance() {
+[[gnu::noinline]] Progress Executor::advance() {
   bool moved = false;
   for (Program::Lane& lane : task_.program->lanes) {
     if (spoiled_by_ != Error::kNoRank) return Progress::blocked;

@@ -32,14 +32,6 @@ Label label_of(const transport::Envelope& words) {
           .count = words[1] >> 8};
 }
 
-// Null until the whole payload is there.
-const std::byte* payload_of(const transport::Message& message, const Port& port,
-                            std::byte* landing) {
-  static constexpr std::byte kNothing{};
-  if (message.data != nullptr) return message.data;
-  return message.bytes == 0 ? &kNothing : port.channel->fetch(landing);
-}
-
 }  // namespace
 
 MailLine::MailLine(Roster& roster, int peer, Office& office)
@@ -131,7 +123,7 @@ bool MailLine::read_letters() {
     if (!waiting && !office_.expects(peer_)) break;
     const transport::Message* message = letters_.channel->poll();
     const std::byte* payload =
-        message != nullptr ? payload_of(*message, letters_, nullptr) : nullptr;
+        message != nullptr ? letters_.payload_of(*message, nullptr) : nullptr;
     if (payload == nullptr) break;
     const std::uint64_t offer = message->envelope[2];
     if (message->envelope[1] == kGrant) {
@@ -182,7 +174,7 @@ bool MailLine::pull_payloads() {
     check(message->envelope == transport::Envelope{transfer.offer, transfer.moved_bytes, 0} &&
           bytes <= transfer.label.bytes() - transfer.moved_bytes);
     std::byte* const landing = transfer.data + transfer.moved_bytes;
-    const std::byte* payload = payload_of(*message, payloads_, landing);
+    const std::byte* payload = payloads_.payload_of(*message, landing);
     if (payload == nullptr) break;
     if (payload != landing) std::memcpy(landing, payload, bytes);
     spoiled_ = message->borrowed && !payloads_.channel->intact();
