@@ -14,6 +14,7 @@ void reduce(PlanBuilder& plan, const RankView& me) {
   send_each_its_block(plan, me);
   plan.step(me.in_rank_order(input(me.rank())),
             {me.is_root() ? output(me.rank()) : peer(me.root())});
+  plan.mark_complete();
   if (me.is_root()) receive_each_ones_block(plan, me);
 }
 

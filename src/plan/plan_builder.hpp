@@ -47,6 +47,10 @@ class PlanBuilder {
 
   void step(std::vector<Operand> sources, std::vector<Operand> destinations);
 
+  // A reduction into the output is taken to be complete. This says that the last step's is,
+  // although it only sends its result.
+  void mark_complete() { plan_.lanes.back().steps.back().completes = true; }
+
   void nest(Nesting nesting, Build build, const RankView& inner);
 
   // The usual all-reduce.
