@@ -64,7 +64,7 @@ Context Context::from_store(Store& store, int rank, int size, const Options& opt
   }));
 }
 
-Allocation Context::allocate(std::size_t bytes) const {
+Allocation Context::allocate(std::size_t bytes) const try {
   const std::shared_ptr<detail::Runtime> runtime = group_of(world_.group_).runtime();
   Allocation allocation;
   if (bytes == 0) return allocation;
@@ -85,6 +85,8 @@ Allocation Context::allocate(std::size_t bytes) const {
     runtime->driver.exclusively([&] { runtime->allocator.deallocate(start, bytes); });
   });
   return allocation;
+} catch (...) {
+  throw detail::current_error();
 }
 
 }  // namespace ringfold
