@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -124,8 +125,9 @@ TEST_CASE("a closed context gives back its descriptors, threads and mappings") {
   check_ranks(3, Ranks::processes, [&](int rank) {
     // The C library keeps a thread's stack and heap for the next thread.
     mallopt(M_ARENA_MAX, 1);
-    std::thread([] {}).join();
-    await([] { return Holdings().threads == (kThreadSanitizer ? 2 : 1); });
+    std::string first;
+    std::thread([&] { first = std::to_string(gettid()); }).join();
+    await([&] { return !entries_of("/proc/self/task").contains(first); });
     const Holdings before;
     for (MemoryStore& store : stores) {
       Communicator world = Context::from_store(store, rank, 3, options).world();
