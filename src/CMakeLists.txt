@@ -17,9 +17,14 @@ target_link_options(ringfold PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOU
 set_target_properties(ringfold PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                           LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-# Fields that were stored one by one and are then loaded as a vector stall the processor, which
+# A small call passes through several files, so they are optimised together at link time. Fields
+# that were stored one by one and are then loaded as a vector stall the processor, which
 # doubles the cost of a small call.
 foreach(target ringfold ringfold_engine)
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
   target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt)
 endforeach()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Otherwise GCC warns that it optimises the parts one after another.
+  target_link_options(ringfold PRIVATE $<$<CONFIG:Release>:-flto=auto>)
+endif()

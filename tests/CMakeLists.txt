@@ -14,6 +14,8 @@ ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp support/refere
                   USES ringfold_base)
 
 # ringfold_add_test(name SOURCES ... [USES ...]): a Catch2 program, one CTest test per case.
+# A case tagged [long] runs only under `tools/test --long`. That tag and [netns] become labels.
+# Those two, and [unsanitized] cases, which measure or fill memory, are left out of sanitizer builds.
 # The time limit is there to catch hangs, never to judge speed.
 function(ringfold_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")
@@ -22,8 +24,19 @@ function(ringfold_add_test name)
                                                 ${PROJECT_BINARY_DIR}/tests/bin)
   target_compile_options(${name}_test PRIVATE -O1)
   target_link_libraries(${name}_test PRIVATE ${test_USES} ringfold_test_support ringfold_catch)
-  catch_discover_tests(${name}_test TEST_PREFIX "${name}: "
-                       PROPERTIES TIMEOUT 900 SKIP_REGULAR_EXPRESSION "SKIPPED:")
+  set(properties TIMEOUT 900 SKIP_REGULAR_EXPRESSION "SKIPPED:")
+  set(ordinary "~[long]~[netns]")
+  set(labels long netns)
+  if(RINGFOLD_SANITIZE)
+    string(APPEND ordinary "~[unsanitized]")
+    set(labels)
+  endif()
+  catch_discover_tests(${name}_test TEST_PREFIX "${name}: " TEST_SPEC "${ordinary}"
+                       PROPERTIES ${properties})
+  foreach(label ${labels})
+    catch_discover_tests(${name}_test TEST_PREFIX "${name}: " TEST_SPEC "[${label}]"
+                         PROPERTIES ${properties} LABELS ${label})
+  endforeach()
 endfunction()
 
 add_subdirectory(base)

@@ -161,11 +161,7 @@ TEST_CASE("a call that is repeated reads its new buffers") {
   });
 }
 
-TEST_CASE("a count may exceed 32 bits") {
-  if (!long_run() || kSanitized) {
-    WARN("SKIPPED: it takes 8 GiB; set TEST_LONG=1");
-    return;
-  }
+TEST_CASE("a count may exceed 32 bits", "[long]") {
   constexpr std::size_t kCount = (std::size_t{1} << 32) + 12'345;
   const Options path = GENERATE(Options{.transport = "shm"}, Options{.transport = "tcp"});
   const std::vector<std::string> algorithms = all_algorithms();

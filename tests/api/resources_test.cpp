@@ -50,11 +50,7 @@ double library_mib() {
          (1 << 20);
 }
 
-TEST_CASE("the library adds at most 16 MiB to each of 8 ranks") {
-  if (kSanitized) {
-    WARN("SKIPPED: a sanitizer's memory would be counted");
-    return;
-  }
+TEST_CASE("the library adds at most 16 MiB to each of 8 ranks", "[unsanitized]") {
   constexpr int kRanks = 8;
   constexpr std::size_t kLargest = std::size_t{64} << 20;
   const Options path = GENERATE(from_range(all_paths()));
@@ -144,11 +140,7 @@ TEST_CASE("a closed context gives back its descriptors, threads and mappings") {
   });
 }
 
-TEST_CASE("small calls over shared memory allocate nothing") {
-  if (kSanitized) {
-    WARN("SKIPPED: a sanitizer has replaced the allocator");
-    return;
-  }
+TEST_CASE("small calls over shared memory allocate nothing", "[unsanitized]") {
   const std::vector<std::string> algorithms = all_algorithms();
   check_job(2, {.transport = "shm"}, [&](Communicator& world) {
     EXPECT(allocations_of_this_thread() > 0);

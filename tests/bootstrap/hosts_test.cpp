@@ -95,7 +95,7 @@ void run_job(const TwoHosts& hosts, const std::string& network,
 
 }  // namespace
 
-TEST_CASE("on two hosts, each rank gives the address that reaches the rendezvous") {
+TEST_CASE("on two hosts, each rank gives the address that reaches the rendezvous", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
     for (const std::string network : {"10.9.0.", "fd09::"}) {
       run_job(hosts, network,
@@ -104,7 +104,8 @@ TEST_CASE("on two hosts, each rank gives the address that reaches the rendezvous
   });
 }
 
-TEST_CASE("on two hosts, ranks that came by loopback give the address that the others used") {
+TEST_CASE("on two hosts, ranks that came by loopback give the address that the others used",
+          "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
     // As when the first host maps its own name to loopback.
     const char* const masters[] = {"0.0.0.0", "127.0.1.1", "10.9.0.1", "10.9.0.1"};
@@ -113,7 +114,7 @@ TEST_CASE("on two hosts, ranks that came by loopback give the address that the o
   });
 }
 
-TEST_CASE("on two hosts, a unique id and a store use the default route") {
+TEST_CASE("on two hosts, a unique id and a store use the default route", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
     const UniqueId id = open_rendezvous(kPatient);
     run_job(hosts, "10.9.0.", [&](int rank) { return join_by_unique_id(id, rank, 4, kPatient); });
@@ -122,7 +123,7 @@ TEST_CASE("on two hosts, a unique id and a store use the default route") {
   });
 }
 
-TEST_CASE("on one host of two, a job gets loopback whatever address it met at") {
+TEST_CASE("on one host of two, a job gets loopback whatever address it met at", "[netns]") {
   check_on_two_hosts([](const TwoHosts&) {
     EXPECT(join_at_master("10.9.0.1", kPort, 0, 1, kPatient)->host_address() == "127.0.0.1");
     for (const char* name : {"", "wire"}) {
@@ -132,7 +133,7 @@ TEST_CASE("on one host of two, a job gets loopback whatever address it met at") 
   });
 }
 
-TEST_CASE("on two hosts, a loopback rendezvous is closed to the other host") {
+TEST_CASE("on two hosts, a loopback rendezvous is closed to the other host", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
     const UniqueId id = open_on_loopback();
     const std::string failures = run_ranks(2, Ranks::processes, [&](int rank) {
@@ -150,7 +151,7 @@ TEST_CASE("on two hosts, a loopback rendezvous is closed to the other host") {
   });
 }
 
-TEST_CASE("on two hosts, a rank 0 on each is a double claim") {
+TEST_CASE("on two hosts, a rank 0 on each is a double claim", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
     const std::string failures = run_ranks(2, Ranks::processes, [&](int host) {
       hosts.enter(host);
@@ -161,7 +162,7 @@ TEST_CASE("on two hosts, a rank 0 on each is a double claim") {
   });
 }
 
-TEST_CASE("on a host with one free port, a rank does not take itself for rank 0") {
+TEST_CASE("on a host with one free port, a rank does not take itself for rank 0", "[netns]") {
   check_on_two_hosts([](const TwoHosts&) {
     write_file("/proc/sys/net/ipv4/ip_local_port_range", fmt::format("{0} {0}", kPort));
     const Error error = expect_blame(ErrorCode::timeout, 0, "never arrived",

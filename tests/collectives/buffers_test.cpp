@@ -35,13 +35,7 @@ void expect_filled(std::span<std::uint8_t> data, std::size_t first, unsigned fac
              [](auto* a, auto* b, auto bytes) { EXPECT(std::memcmp(a, b, bytes) == 0); });
 }
 
-bool skips_gigabytes() {
-  if (kSanitized) WARN("SKIPPED: gigabytes are too much for a sanitizer");
-  return kSanitized;
-}
-
-TEST_CASE("shares may add up to more than 31 bits") {
-  if (skips_gigabytes()) return;
+TEST_CASE("shares may add up to more than 31 bits", "[unsanitized]") {
   check_job(2, {}, [](Communicator& world) {
     constexpr std::size_t kShare = (std::size_t{1} << 30) + 8;
     const std::size_t counts[] = {kShare, kShare};
@@ -54,8 +48,7 @@ TEST_CASE("shares may add up to more than 31 bits") {
   });
 }
 
-TEST_CASE("a broadcast may exceed 2 GiB on each transport") {
-  if (skips_gigabytes()) return;
+TEST_CASE("a broadcast may exceed 2 GiB on each transport", "[unsanitized]") {
   check_job(2, {.transport = GENERATE("shm", "tcp")}, [](Communicator& world) {
     constexpr std::size_t kBytes = (std::size_t{1} << 31) + 1;
     const std::unique_ptr<std::uint8_t[]> memory(new std::uint8_t[kBytes]);

@@ -283,11 +283,7 @@ TEST_CASE("averages take divisors beyond the range of the type") {
   }
 }
 
-TEST_CASE("a count beyond 2^32 reaches the last element") {
-  if (!long_run() || kSanitized) {
-    WARN("SKIPPED: needs TEST_LONG=1, no sanitizer and 4 GiB of memory");
-    return;
-  }
+TEST_CASE("a count beyond 2^32 reaches the last element", "[long]") {
   constexpr std::size_t kCount = (std::size_t{1} << 32) + 75;
   const Mapping buffer(kCount);
   const std::size_t marks[] = {0, kCount / 2, kCount - 70, kCount - 1};
