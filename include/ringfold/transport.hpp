@@ -29,6 +29,7 @@ inline constexpr int kMinCredit = 4;
 using Envelope = std::array<std::uint64_t, 3>;
 
 // Both ends of a channel open it under the same id. An id is never used again once closed.
+// A transport may keep a channel's memory until both ends have opened and closed it.
 using ChannelId = std::uint64_t;
 
 struct Message {

@@ -68,11 +68,15 @@ Work work(const Placement& on, double bytes) {
   if (on.hosts == 1) return with_reduction(within, bytes);
   Work work = circulant_all_reduce_work({on.hosts, on.hosts, 1}, bytes / local);
   if (local == 1) return work;
+  work.host_bytes *= local;
+  // A rank of the emptiest host takes its pieces in turn.
+  const int turns = (local - 1) / on.fewest_per_host + 1;
+  for (double* each : {&work.depth, &work.crossings, &work.messages, &work.sent_bytes})
+    *each *= turns;
   work.depth += within.depth;
   work.messages += within.messages;
   work.local_messages = within.messages;
   work.sent_bytes += within.sent_bytes;
-  work.host_bytes *= local;
   work.reduced_bytes += bytes;
   work.longest_run = on.hosts;
   work.fan = within.fan;

@@ -85,7 +85,9 @@ void refuse_reduction(DataType type, Op op) {
   } else if (type == DataType::boolean) {
     hint = "; it needs a numeric type";
   } else if (op == Op::average) {
-    hint = ", since it would have to round; use truncated_average, or sum and divide";
+    hint =
+        ", since it would have to round; sum in a type wide enough and divide, or use "
+        "truncated_average, whose sum wraps";
   } else if (op == Op::truncated_average) {
     hint = "; use average";
   }

@@ -11,8 +11,6 @@ namespace ringfold {
 namespace detail {
 namespace {
 
-constexpr GroupId kWorldId = 1;
-
 JoinOptions join_options(const Settings& settings) {
   return {settings.timeout, settings.interface_name, settings.log_level};
 }

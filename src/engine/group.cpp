@@ -26,7 +26,7 @@ Group::Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
 Group::~Group() {
   // Sends whose requests were dropped are the only calls that can be left.
   runtime_->driver.exclusively([this] {
-    if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"));
+    if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"), false);
     runtime_->health.forget(roster_.id);
   });
   for (const auto& send : postbox_.detached()) runtime_->driver.await(*send);
@@ -167,7 +167,7 @@ void Group::fail_with_current_error() noexcept {
 
 void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   if (failure_) return;
-  stop(error);
+  stop(error, true);
   try {
     const int self = roster_.world_rank();
     const bool speaks_for_itself =
@@ -182,9 +182,9 @@ void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   }
 }
 
-void Group::stop(const Error& error) noexcept {
+void Group::stop(const Error& error, bool failed) noexcept {
   failure_ = error;
-  roster_.close_channels();
+  roster_.close_channels(failed);
   postbox_.fail_all(*failure_);
 }
 

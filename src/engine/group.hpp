@@ -68,7 +68,7 @@ class Group {
   void heed_news();
   Deadline watch_collective(Deadline now);
   void fail(const Error& error, std::uint64_t from_call) noexcept;
-  void stop(const Error& error) noexcept;
+  void stop(const Error& error, bool failed) noexcept;
 
   std::shared_ptr<Runtime> runtime_;
   Roster roster_;

@@ -16,6 +16,7 @@ namespace ringfold::detail {
 struct Mesh;
 
 using GroupId = std::uint64_t;
+inline constexpr GroupId kWorldId = 1;
 
 // Group 0 is not a group: its channels are Health's.
 constexpr transport::ChannelId channel_id(GroupId group, int channel) {

@@ -6,7 +6,6 @@
 
 #include "base/errors.hpp"
 #include "engine/runtime.hpp"
-#include "plan/plan.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -38,8 +37,8 @@ MailLine::MailLine(Roster& roster, int peer, Office& office)
     : roster_(roster),
       peer_(peer),
       office_(office),
-      letters_(roster.port(peer, kMaxChannels)),
-      payloads_(roster.port(peer, kMaxChannels + 1)) {}
+      letters_(roster.port(peer, kLetterChannel)),
+      payloads_(roster.port(peer, kPayloadChannel)) {}
 
 void MailLine::claim(Transfer& transfer, std::uint64_t offer) {
   transfer.offer = offer;

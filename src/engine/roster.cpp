@@ -24,6 +24,10 @@ Layout layout_of(const Mesh& mesh, const std::vector<int>& members) {
     layout.mapped &= member.mapped;
     layout.crowding = std::max(layout.crowding, member.crowding);
   }
+  layout.placement.fewest_per_host = layout.placement.ranks_per_host;
+  for (const auto& [host, ranks] : ranks_by_host) {
+    layout.placement.fewest_per_host = std::min(layout.placement.fewest_per_host, ranks);
+  }
   layout.placement.ranks = static_cast<int>(members.size());
   layout.placement.hosts = static_cast<int>(ranks_by_host.size());
   return layout;
@@ -50,6 +54,21 @@ Port Roster::port(int peer, int channel) {
   std::unique_ptr<transport::Channel>& opened = channels_[{peer, channel}];
   if (!opened) opened = member.link->open(channel_id(id, channel));
   return {opened.get(), members[peer], member.kind->mapped};
+}
+
+// A transport keeps a channel until both ends have closed it, and a peer may have used one that
+// this rank has not, so those are opened only to be closed. The world's go with the transports.
+void Roster::close_channels(bool failed) noexcept {
+  try {
+    for (int peer = 0; peer < size() && id != kWorldId; ++peer) {
+      for (int channel = failed ? 0 : kLetterChannel; channel <= kPayloadChannel; ++channel) {
+        if (peer != rank) port(peer, channel);
+      }
+    }
+  } catch (const std::exception& error) {
+    runtime.log(LogLevel::warn, "group {} leaves some memory in use: {}", name, error.what());
+  }
+  channels_.clear();
 }
 
 }  // namespace ringfold::detail

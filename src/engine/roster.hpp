@@ -8,10 +8,15 @@
 #include "engine/health.hpp"
 #include "engine/port.hpp"
 #include "engine/selector.hpp"
+#include "plan/plan.hpp"
 
 namespace ringfold::detail {
 
 struct Runtime;
+
+// A group's channels to each peer: first those of plans, then these two.
+inline constexpr int kLetterChannel = kMaxChannels;
+inline constexpr int kPayloadChannel = kMaxChannels + 1;
 
 // Who is in a group, and the channels to them.
 class Roster {
@@ -26,8 +31,9 @@ class Roster {
   // Opens the channel on first use.
   Port port(int peer, int channel);
 
-  // Takes back all memory that was lent to the channels. Ports are void after it.
-  void close_channels() noexcept { channels_.clear(); }
+  // Takes back all memory that was lent to the channels. Ports are void after it. Call it once.
+  // After a failure, peers may have opened channels for collectives that this rank never began.
+  void close_channels(bool failed) noexcept;
 
   Runtime& runtime;
   const GroupId id;

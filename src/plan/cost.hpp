@@ -11,6 +11,8 @@ struct Placement {
   int hosts = 1;
   // On the fullest host.
   int ranks_per_host = 1;
+  // On the emptiest.
+  int fewest_per_host = ranks_per_host;
 };
 
 // What a call asks of its busiest rank and host.

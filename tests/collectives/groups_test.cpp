@@ -56,9 +56,10 @@ TEST_CASE("hundreds of groups come and go with flat memory and descriptors") {
       for (int i = 0; i < groups; ++i) {
         Communicator part = world.split((world.rank() + i) % 3 / 2, i % 2 * -world.rank());
         check_sum(part, i % 4 == 0 ? 50'000 : 10);
-        // Its peer never opens the channel that this goes on.
-        const int unread[1000] = {};
-        (void)part.send_async(unread, (part.rank() + 1) % part.size());
+        // Each rank sends, listens to all, or does neither, so channels are used from one end only.
+        int unread[1000] = {};
+        if (i % 3 == part.rank()) (void)part.send_async(unread, (part.rank() + 1) % part.size());
+        if (i % 7 == part.rank()) (void)part.receive_async(unread, kAnySource, 1);
         if (i % 5 == 0) context.allocate(100'000);
       }
       world.barrier();

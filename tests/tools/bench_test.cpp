@@ -111,13 +111,16 @@ TEST_CASE("bench checks every collective, by every algorithm and from every root
 
 TEST_CASE("bench times a barrier once, whatever the sizes") {
   const std::string ranks = GENERATE("1", "3", "4");
-  Shell shell("ringfold bench barrier -n 2 -d all --json out.json --plot out.svg --ranks " + ranks);
+  Shell shell("ringfold bench barrier -n 2 -d all --json out.json --ranks " + ranks);
   const json rows = json_of(shell).at("rows");
   REQUIRE(rows.size() == 1);
   CHECK(rows[0].at("bytes") == 0);
   CHECK(rows[0].at("time_us") > 0);
   CHECK(rows[0].at("wrong") == 0);
-  CHECK_THAT(shell.file("out.svg"), mentions("</svg>") && !mentions("nan") && !mentions("inf"));
+
+  Shell plotted("ringfold bench barrier --plot out.svg --ranks " + ranks);
+  CHECK(plotted.wait() == 2);
+  CHECK_THAT(plotted.err(), mentions("--plot"));
 }
 
 TEST_CASE("bench runs the algorithms that info lists for a collective") {

@@ -94,6 +94,13 @@ TEST_CASE("over a network, all-reduce goes from the fewest rounds to the fewest 
   }
 }
 
+TEST_CASE("hierarchical is priced higher where one host has far fewer ranks") {
+  const Placement lopsided{.ranks = 57, .hosts = 8, .ranks_per_host = 8, .fewest_per_host = 1};
+  const Method& method = choice(Collective::all_reduce, cluster(8, 8), kGiB).methods.front();
+  CHECK(work_of(method, cluster(8, 8), kKiB).depth == 2 + 6);
+  CHECK(work_of(method, lopsided, kKiB).depth == 2 + 8 * 6);
+}
+
 TEST_CASE("large all-reduces with several ranks a host are hierarchical") {
   for (const int hosts : {2, 3, 16, 128}) {
     for (const int ranks_per_host : {2, 3, 8}) {

@@ -176,3 +176,9 @@ TEST_CASE("plan refuses bad input with one line") {
     CHECK(shell.out().empty());
   }
 }
+
+TEST_CASE("plan shows no algorithm below the bound, even for one element") {
+  const Output output = plan("--hosts 4 --bytes 4");
+  CHECK(output.row("ring").at("sent_bytes") == 8);
+  CHECK(output.row("ring").at("host_bytes") == 8);
+}

@@ -19,6 +19,12 @@ TEST_CASE("verify writes a row for each collective, algorithm and size") {
       "fault": null})"));
 }
 
+TEST_CASE("verify proves every algorithm on 1 to 64 ranks", "[unsanitized]") {
+  Shell shell("ringfold verify");
+  CHECK(shell.wait() == 0);
+  CHECK_THAT(shell.out(), mentions("64/64") && mentions("All proved"));
+}
+
 TEST_CASE("verify names the flag that is wrong") {
   const std::string flags = GENERATE("--ranks 0", "--max-ranks 1025", "--ranks 2 --max-ranks 3",
                                      "--collective sum", "--algorithm tree --collective gather");

@@ -36,6 +36,9 @@ int run(const Arguments& arguments) {
   Job job(arguments);
   Sweep sweep = parse_sweep(arguments);
   check_memory(sweep, job.local_ranks());
+  if (arguments.text("--plot") && sweep.collective.flow == Flow::none) {
+    throw usage_error("--plot draws against size, which a barrier does not have; use --json");
+  }
   const auto json = output_file(job, arguments, "--json");
   const auto svg = output_file(job, arguments, "--plot");
   if (json && arguments.text("--json") == arguments.text("--plot")) {

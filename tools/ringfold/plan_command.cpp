@@ -111,7 +111,7 @@ void print_scenario(const Scenario& scenario) {
   const auto line = [](std::string_view name, const std::string& text) {
     print(fmt::format("  {:<11}{}\n", name, text));
   };
-  const auto& [ranks, hosts, ranks_per_host] = scenario.placement;
+  const auto& [ranks, hosts, ranks_per_host, fewest_per_host] = scenario.placement;
   print("This is a prediction from a model, not a measurement.\n\n");
   line("Call",
        fmt::format("{} of {} of {}", to_string(scenario.collective),

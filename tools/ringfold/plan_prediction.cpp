@@ -64,8 +64,9 @@ Prediction predict(const Scenario& scenario) {
     Prediction::Row row{.algorithm = algorithm->name,
                         .chosen = algorithm == chosen,
                         .seconds = predicted_seconds(work, scenario.machine),
-                        .sent_bytes = work.sent_bytes,
-                        .host_bytes = work.host_bytes};
+                        // The formulas cut elements into fractions, which no plan can.
+                        .sent_bytes = std::max(work.sent_bytes, prediction.bound_bytes),
+                        .host_bytes = std::max(work.host_bytes, prediction.host_bound_bytes)};
     if (const auto compute = scenario.compute_seconds) {
       row.efficiency = {.serial = *compute / (*compute + row.seconds),
                         .overlapped = *compute / std::max(*compute, row.seconds)};
