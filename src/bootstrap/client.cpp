@@ -110,6 +110,9 @@ class Client final : public Member {
       for (const SocketAddress& address : venue_.addresses) {
         if (knock(address, hello, patience.deadline())) return;
       }
+      // Its own server may have failed before letting it in, and will not come back.
+      if (const auto cause = venue_.hosted ? why_closed(*venue_.hosted) : std::nullopt)
+        throw Error(*cause);
       if (patience.expired()) fail_to_reach(patience.seconds_waited());
       if (patience.warning_due()) {
         log()(LogLevel::warn, "start-up has waited {:.0f} s for {} at {}: {}",

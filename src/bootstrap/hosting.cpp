@@ -15,8 +15,9 @@ namespace ringfold::detail {
 
 struct HostedServer {
   Token token{};
-  std::optional<Server> server;  // Empty once it has finished.
-  std::thread thread;            // Never detached: its code may be about to be unloaded.
+  std::optional<Server> server;    // Empty once it has finished.
+  std::optional<Error> last_word;  // Kept from then on.
+  std::thread thread;              // Never detached: its code may be about to be unloaded.
   std::latch started{1};
   std::once_flag joined;
 };
@@ -83,6 +84,7 @@ std::shared_ptr<HostedServer> host_server(ServerSetup setup) {
     self->started.count_down();
     std::unique_lock lock(registry.mutex);
     self->server->serve(lock);
+    self->last_word = self->server->last_word();
     self->server.reset();
   });
   registry.servers.push_back(hosted);
@@ -98,6 +100,11 @@ std::shared_ptr<HostedServer> find_hosted_server(const Token& token) {
     if (hosted->token == token) return hosted;
   }
   return nullptr;
+}
+
+std::optional<Error> why_closed(const HostedServer& hosted) {
+  const std::lock_guard held(Registry::get().mutex);
+  return hosted.server ? hosted.server->last_word() : hosted.last_word;
 }
 
 void close_hosted_server(HostedServer& hosted) noexcept {

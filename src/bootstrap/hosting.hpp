@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "bootstrap/protocol.hpp"
 
@@ -16,6 +17,9 @@ std::shared_ptr<HostedServer> host_server(ServerSetup setup);
 
 // The server that this process hosts for this token, or null.
 std::shared_ptr<HostedServer> find_hosted_server(const Token& token);
+
+// Nothing while it is open.
+std::optional<Error> why_closed(const HostedServer& hosted);
 
 // Returns once the server has delivered what it owes and its thread is gone. Any number of threads
 // may call it.

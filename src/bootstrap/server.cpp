@@ -243,6 +243,7 @@ void Server::close_with(const Error& cause) {
   if (phase_ == Phase::closing) return;
   stop_admitting();
   phase_ = Phase::closing;
+  last_word_ = cause;
   // After a timeout there is a rank that is known not to be reading.
   close_at_ = deadline_after(cause.code() == ErrorCode::timeout ? kAnswerTime : kDeliveryTime);
   answer_all(pack(Message::failure, encode(cause)));

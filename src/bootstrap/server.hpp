@@ -35,6 +35,9 @@ class Server {
   // Makes serve() return soon, after delivering what it owes. Call with the lock held.
   void request_close() noexcept;
 
+  // Why it closed, once it has.
+  const std::optional<Error>& last_word() const { return last_word_; }
+
  private:
   enum class Phase { arriving, running, closing };
 
@@ -79,6 +82,7 @@ class Server {
   Patience next_arrival_;
   Deadline close_at_ = Deadline::max();
   bool close_requested_ = false;
+  std::optional<Error> last_word_;
 };
 
 }  // namespace ringfold::detail

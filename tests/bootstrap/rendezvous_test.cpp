@@ -15,6 +15,7 @@
 #include "bootstrap/connection.hpp"
 #include "bootstrap/interfaces.hpp"
 #include "bootstrap/master.hpp"
+#include "bootstrap/server.hpp"
 #include "tests/bootstrap/jobs.hpp"
 #include "tests/support/catch.hpp"
 
@@ -209,6 +210,16 @@ TEST_CASE("a rendezvous that runs out of descriptors says so") {
     setrlimit(RLIMIT_NOFILE, &limit);
     expect_error(ErrorCode::system, "ulimit -n", [&] { job.join(0, 13); });
   });
+}
+
+TEST_CASE("rank 0 hears why its rendezvous closed before letting it in") {
+  std::vector<Descriptor> listeners;
+  listeners.push_back(listen_on(SocketAddress::resolve("127.0.0.1", 0).front()));
+  Venue venue{Venue::Kind::master, {SocketAddress::of(listeners.front())}};
+  venue.hosted = host_server({std::move(listeners), Token{}, 1ms, Log()});
+  REQUIRE(eventually([&] { return why_closed(*venue.hosted).has_value(); }));
+  const Error cause = *why_closed(*venue.hosted);
+  expect_error(cause.code(), cause.what(), [&] { join_at(venue, 0, 2, kPatient); });
 }
 
 TEST_CASE("a zeroed or garbled unique id is refused") {
