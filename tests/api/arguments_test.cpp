@@ -47,7 +47,7 @@ TEST_CASE("a bad argument is refused by name, moves no data and leaves the group
         {"type, 99, is not a data type", untyped, untyped},
         {"99 is not an operation", low, high, static_cast<Op>(99)},
         {"more than any memory", endless, endless},
-        {"no algorithm \"spiral\": use auto, ", low, high, Op::sum, {.algorithm = "spiral"}},
+        {"\"spiral\" for all_reduce: use auto, ", low, high, Op::sum, {.algorithm = "spiral"}},
         {"timeout", low, high, Op::sum, {.timeout = 0ms}},
         {"timeout", low, high, Op::sum, {.timeout = -1ms}},
     };
