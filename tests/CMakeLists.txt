@@ -15,7 +15,7 @@ ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp support/refere
 
 # ringfold_add_test(name SOURCES ... [USES ...]): a Catch2 program, one CTest test per case.
 # A case tagged [long] runs only under `tools/test --long`. That tag and [netns] become labels.
-# Those two, and [unsanitized] cases, which measure or fill memory, are left out of sanitizer builds.
+# Those two, and [unsanitized] cases, which a sanitizer would distort, are left out of its builds.
 # The time limit is there to catch hangs, never to judge speed.
 function(ringfold_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")

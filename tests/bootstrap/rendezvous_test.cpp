@@ -194,7 +194,8 @@ TEST_CASE("a stopped rank 0 is named") {
   });
 }
 
-TEST_CASE("a rendezvous that runs out of descriptors says so") {
+// UBSan needs free descriptors to check a vtable, and reports a false fault without them.
+TEST_CASE("a rendezvous that runs out of descriptors says so", "[unsanitized]") {
   Job job(Way::master_ipv4);
   check_ranks(13, Ranks::processes, [&](int rank) {
     if (rank > 0) {
