@@ -13,6 +13,7 @@ include(tools/cmake/Compile.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+include(tools/cmake/Cuda.cmake)
 
 add_subdirectory(src)
 add_subdirectory(transports)

@@ -13,12 +13,12 @@ endif()
 ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp support/reference.cpp
                   USES ringfold_base)
 
-# ringfold_add_test(name SOURCES ... [USES ...]): a Catch2 program, one CTest test per case.
-# A case tagged [long] runs only under `tools/test --long`. That tag and [netns] become labels.
+# ringfold_add_test(name SOURCES ... [USES ...] [LABEL label]): a Catch2 program, one CTest test per
+# case. A case tagged [long] runs only under `tools/test --long`. That tag and [netns] become labels.
 # Those two, and [unsanitized] cases, which a sanitizer would distort, are left out of its builds.
 # The time limit is there to catch hangs, never to judge speed.
 function(ringfold_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL" "SOURCES;USES")
   add_executable(${name}_test ${test_SOURCES})
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                 ${PROJECT_BINARY_DIR}/tests/bin)
@@ -31,8 +31,11 @@ function(ringfold_add_test name)
     string(APPEND ordinary "~[unsanitized]")
     set(labels)
   endif()
+  if(test_LABEL)
+    set(own_label LABELS ${test_LABEL})
+  endif()
   catch_discover_tests(${name}_test TEST_PREFIX "${name}: " TEST_SPEC "${ordinary}"
-                       PROPERTIES ${properties})
+                       PROPERTIES ${properties} ${own_label})
   foreach(label ${labels})
     catch_discover_tests(${name}_test TEST_PREFIX "${name}: " TEST_SPEC "[${label}]"
                          PROPERTIES ${properties} LABELS ${label})
@@ -47,6 +50,9 @@ add_subdirectory(transports)
 add_subdirectory(api)
 add_subdirectory(collectives)
 add_subdirectory(adapters)
+if(RINGFOLD_CUDA_FOUND)
+  add_subdirectory(cuda)
+endif()
 if(RINGFOLD_BUILD_TOOLS)
   add_subdirectory(tools)
   add_subdirectory(examples)
