@@ -22,8 +22,21 @@ using Counts = std::span<const std::size_t>;
 inline constexpr int kAnySource = -1;
 inline constexpr int kAnyTag = -1;
 inline constexpr int kNoColor = -1;
+inline constexpr int kCurrentDevice = -1;
 
-// Totals over the calls that succeeded on this rank.
+// The two sides of an exchange.
+struct Outgoing {
+  ConstBuffer data;
+  int destination = 0;
+  int tag = 0;
+};
+struct Incoming {
+  Buffer data;
+  int source = 0;
+  int tag = 0;
+};
+
+// Totals over the calls that succeeded on this rank. A device call counts each time it has run.
 struct Statistics {
   std::uint64_t calls = 0;
   std::uint64_t sent_bytes = 0;
@@ -109,6 +122,11 @@ class RINGFOLD_API Communicator {
   // is refused and the message stays for a later one.
   CallReport receive(const Buffer& data, int source, int tag = 0, const CallOptions& options = {});
 
+  // All of these sends and receives at once, so that none waits for another. No receive's buffer
+  // overlaps another buffer. It has no _async form.
+  CallReport exchange(std::span<const Outgoing> sends, std::span<const Incoming> receives,
+                      const CallOptions& options = {});
+
   [[nodiscard]] Request all_reduce_async(const ConstBuffer& input, const Buffer& output,
                                          Reduction op = {}, const CallOptions& options = {});
   [[nodiscard]] Request all_reduce_async(const Buffer& data, Reduction op = {},
@@ -157,6 +175,22 @@ class RINGFOLD_API Communicator {
 
   // Collective. The same ranks, with an order of calls, tags and errors of their own.
   Communicator duplicate() { return split(0); }
+
+  // Collective. Ties this rank of the group to a CUDA device, links the ranks' devices and loads
+  // the kernels. It succeeds on all ranks or throws on all; host calls work as before either way.
+  // Groups that are split from this one need a call of their own.
+  //
+  // After it, a call whose options name a stream is a device call. Its buffers are memory that the
+  // device can address. It returns once it is enqueued, has no _async form, and can be captured in
+  // a graph. It has ended when the stream has passed it, even if it failed: ask check() before you
+  // use the result. A group's device calls run one at a time, in order, whatever their streams, and
+  // are independent of its host calls. A device receive takes its source's next device send, which
+  // must have the same tag, type and count. The last copy of a communicator waits for what it
+  // enqueued, and must outlive the replays of its graphs. docs/cuda.md has the details.
+  void prepare_device(int device = kCurrentDevice);
+
+  // Throws the error that has ended this group, if there is one. Waits for no call.
+  void check() const;
 
   // Ends this group's calls, present and future, on every rank, with ErrorCode::aborted.
   // Another rank learns of it when it next has to wait. Does not wait for other ranks. Safe while

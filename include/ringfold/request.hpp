@@ -11,17 +11,24 @@
 
 #include "ringfold/export.h"
 
+struct CUstream_st;
+
 namespace ringfold {
 
 namespace detail {
 struct PendingCall;
 }
 
+// A cudaStream_t. Null is the legacy default stream.
+using Stream = CUstream_st*;
+
 struct CallOptions {
   // Overrides the context's algorithm; all ranks must pass the same.
   std::string_view algorithm;
   // Overrides the context's timeout.
   std::optional<std::chrono::milliseconds> timeout;
+  // Makes it a device call: see Communicator::prepare_device().
+  std::optional<Stream> stream;
 };
 
 // What one rank did in one call. The strings are static, and end in a null character.
@@ -29,7 +36,8 @@ struct CallReport {
   std::string_view algorithm;
   // Those that link this rank to the group, such as "shm" or "shm+tcp"; "none" for one rank.
   std::string_view transport;
-  // Payload that this rank sent, counted as it crossed, once for each receiving peer.
+  // Payload that this rank sent, counted as it crossed, once for each receiving peer. It is 0
+  // for a device call, which has yet to run: see Communicator::statistics().
   std::uint64_t sent_bytes = 0;
   // The least that the busiest rank can send: for all-reduce, 2(N-1)/N of the elements, rounded up.
   // Where a rank knows only its own counts, it is the least that this rank can send.

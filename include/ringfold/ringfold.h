@@ -71,6 +71,7 @@ typedef struct ringfold_request_* ringfold_request;
 #define RINGFOLD_NO_TIMEOUT INT64_MAX
 
 enum { RINGFOLD_ANY_SOURCE = -1, RINGFOLD_ANY_TAG = -1, RINGFOLD_NO_COLOR = -1 };
+enum { RINGFOLD_CURRENT_DEVICE = -1 };
 
 enum { RINGFOLD_DEFAULT = 0, RINGFOLD_ON = 1, RINGFOLD_OFF = 2 };
 
@@ -94,9 +95,21 @@ typedef struct ringfold_call_options {
   const char* algorithm;
   int64_t timeout_ms;
   double factor; /* This rank's, for RINGFOLD_PREMULTIPLIED_SUM. */
+  /* Any value but 0 makes it a device call on `stream`, which is a cudaStream_t. */
+  int64_t on_device;
+  void* stream;
 } ringfold_call_options;
 #define RINGFOLD_CALL_OPTIONS_INIT \
-  { sizeof(ringfold_call_options), 0, 0, 1 }
+  { sizeof(ringfold_call_options), 0, 0, 1, 0, 0 }
+
+/* One send or receive of an exchange. A send's data is only read. */
+typedef struct ringfold_message {
+  void* data;
+  size_t count;
+  ringfold_type type;
+  int peer;
+  int tag;
+} ringfold_message;
 
 /* What one rank did in one call. The strings are static. */
 typedef struct ringfold_report {
@@ -178,6 +191,10 @@ RINGFOLD_API ringfold_status ringfold_comm_statistics(ringfold_comm comm,
 RINGFOLD_API ringfold_status ringfold_comm_split(ringfold_comm comm, int color, int key,
                                                  ringfold_comm* part);
 RINGFOLD_API ringfold_status ringfold_comm_duplicate(ringfold_comm comm, ringfold_comm* copy);
+/* Collective; needed before any device call. */
+RINGFOLD_API ringfold_status ringfold_comm_prepare_device(ringfold_comm comm, int device);
+/* Returns the error that has ended the group, if there is one. */
+RINGFOLD_API ringfold_status ringfold_comm_check(ringfold_comm comm);
 /* `reason` may be null. */
 RINGFOLD_API ringfold_status ringfold_comm_abort(ringfold_comm comm, const char* reason);
 RINGFOLD_API ringfold_status ringfold_comm_destroy(ringfold_comm comm);
@@ -262,6 +279,10 @@ RINGFOLD_API ringfold_status ringfold_receive(ringfold_comm comm, void* data, si
                                               ringfold_report* report,
                                               const ringfold_call_options* options,
                                               ringfold_request* request);
+RINGFOLD_API ringfold_status ringfold_exchange(ringfold_comm comm, const ringfold_message* sends,
+                                               size_t send_count, const ringfold_message* receives,
+                                               size_t receive_count,
+                                               const ringfold_call_options* options);
 
 /* Both return the call's status once it has finished, however often they are called. */
 RINGFOLD_API ringfold_status ringfold_request_test(ringfold_request request, int* finished);

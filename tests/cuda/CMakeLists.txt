@@ -1,1 +1,6 @@
 add_subdirectory(sim)
+add_subdirectory(kernels)
+add_subdirectory(executor)
+add_subdirectory(ipc)
+add_subdirectory(collectives)
+add_subdirectory(nccl)
