@@ -2,6 +2,7 @@ add_subdirectory(base)
 add_subdirectory(plan)
 add_subdirectory(reduce)
 add_subdirectory(bootstrap)
+add_subdirectory(device)
 add_subdirectory(engine)
 
 file(GLOB sources CONFIGURE_DEPENDS api/*.cpp adapters/c/*.cpp)

@@ -46,4 +46,8 @@ RINGFOLD_API std::string_view version() noexcept;
 // Probes the machine; contacts no other process. Throws if a RINGFOLD_* variable has a bad value.
 RINGFOLD_API Info info();
 
+// The CUDA devices that this process can use, or why there are none. It starts CUDA, which a child
+// forked afterwards cannot use.
+RINGFOLD_API FeatureInfo device_info();
+
 }  // namespace ringfold

@@ -9,9 +9,9 @@ namespace {
 
 // Each block goes once round the ring and collects a contribution at every rank.
 void reduce_scatter(PlanBuilder& plan, const RankView& me) {
-  plan.step({input(me.behind(1))}, {me.next()});
+  plan.step({input(me.upstream(1))}, {me.next()});
   for (int hop = 2; hop < me.size(); ++hop) {
-    plan.step({me.previous(), input(me.behind(hop))}, {me.next()});
+    plan.step({me.previous(), input(me.upstream(hop))}, {me.next()});
   }
   plan.step({me.previous(), input(me.rank())}, {output(me.rank())});
 }
@@ -20,9 +20,9 @@ void reduce_scatter(PlanBuilder& plan, const RankView& me) {
 void all_gather(PlanBuilder& plan, const RankView& me) {
   plan.step({input(me.rank())}, {output(me.rank()), me.next()});
   for (int hop = 1; hop < me.size() - 1; ++hop) {
-    plan.step({me.previous()}, {output(me.behind(hop)), me.next()});
+    plan.step({me.previous()}, {output(me.upstream(hop)), me.next()});
   }
-  plan.step({me.previous()}, {output(me.ahead(1))});
+  plan.step({me.previous()}, {output(me.downstream(1))});
 }
 
 void all_reduce(PlanBuilder& plan, const RankView& me) {
@@ -32,13 +32,13 @@ void all_reduce(PlanBuilder& plan, const RankView& me) {
 // Slices follow each other down the chain, so all its links are busy at once.
 void broadcast(PlanBuilder& plan, const RankView& me) {
   std::vector<Operand> destinations{output(0)};
-  if (me.ahead(1) != me.root()) destinations.push_back(me.next());
+  if (me.downstream(1) != me.root()) destinations.push_back(me.next());
   plan.step({me.is_root() ? input(0) : me.previous()}, destinations);
 }
 
 void reduce(PlanBuilder& plan, const RankView& me) {
   std::vector<Operand> sources{input(0)};
-  if (me.behind(1) != me.root()) sources.insert(sources.begin(), me.previous());
+  if (me.upstream(1) != me.root()) sources.insert(sources.begin(), me.previous());
   plan.step(sources, {me.is_root() ? output(0) : me.next()});
 }
 

@@ -1,7 +1,9 @@
 // Each collective is one row of arguments, checked and then run or started.
 
 #include "api/arguments.hpp"
+#include "api/device.hpp"
 #include "api/pending_call.hpp"
+#include "engine/device_runner.hpp"
 
 namespace ringfold {
 namespace {
@@ -16,6 +18,16 @@ using detail::Group;
   throw detail::current_error();
 }
 
+[[gnu::noinline]] void check_memory(const Group& group, const detail::Call& call,
+                                    const CallOptions& options) {
+  detail::check_memory(group, options, "input", call.input);
+  if (call.output != call.input) detail::check_memory(group, options, "output", call.output);
+}
+
+[[gnu::noinline]] CallReport enqueue(Group& group, const detail::Call& call, Stream stream) {
+  return group.launch([&](detail::DeviceRunner& device) { return device.enqueue(call, stream); });
+}
+
 [[gnu::always_inline]] inline CallReport run_inline(const std::shared_ptr<Group>& handle,
                                                     const Arguments& given) {
   Group& group = group_of(handle);
@@ -23,6 +35,13 @@ using detail::Group;
   detail::CollectiveOperation operation(group, report);
   try {
     check_collective(operation.call, group, given);
+    if (involves_device(group, given.options)) [[unlikely]] {
+      check_memory(group, operation.call, given.options);
+      if (given.options.stream) {
+        report = enqueue(group, operation.call, *given.options.stream);
+        return report;
+      }
+    }
   } catch (...) {
     refuse(group);
   }
@@ -47,7 +66,9 @@ void keep(const std::size_t*& counts, std::vector<std::size_t>& copy, int ranks)
   try {
     auto pending = std::make_unique<detail::PendingCall>(handle);
     detail::Call& call = pending->collective.emplace(group, pending->report).call;
+    detail::check_can_be_async(given.options);
     check_collective(call, group, given);
+    if (involves_device(group, given.options)) check_memory(group, call, given.options);
     keep(call.input_counts, pending->input_counts, group.roster().size());
     keep(call.output_counts, pending->output_counts, group.roster().size());
     return detail::PendingCall::submit(std::move(pending));

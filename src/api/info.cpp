@@ -2,6 +2,7 @@
 
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
+#include "engine/device_runner.hpp"
 #include "engine/mesh.hpp"
 #include "engine/settings.hpp"
 #include "reduce/reduce.hpp"
@@ -58,6 +59,18 @@ Info info() {
   } catch (...) {
     throw detail::current_error();
   }
+}
+
+FeatureInfo device_info() {
+  const detail::Settings settings = detail::read_settings({});
+  FeatureInfo found{.name = std::string(detail::kDeviceTransport)};
+  try {
+    found.detail = detail::device_module(settings).describe();
+    found.available = true;
+  } catch (...) {
+    found.detail = detail::current_error().what();
+  }
+  return found;
 }
 
 }  // namespace ringfold

@@ -1,8 +1,7 @@
 #include "engine/collective_runner.hpp"
 
-#include <numeric>
-
 #include "algorithms/algorithm.hpp"
+#include "engine/call_sizes.hpp"
 #include "engine/runtime.hpp"
 
 namespace ringfold::detail {
@@ -13,30 +12,6 @@ const Signature kUnprepared(transport::Envelope{1});
 
 // Below this, how a call is run depends on nothing but its signature.
 constexpr std::size_t kSmallCall = std::size_t{16} << 10;
-
-std::size_t sum_of(const std::size_t* counts, int ranks) {
-  return std::accumulate(counts, counts + ranks, std::size_t{0});
-}
-
-// The elements in all blocks together, as far as all ranks know them.
-std::size_t agreed_total(const Call& call, int ranks) {
-  if (call.wanted.counts_by_pair()) return 0;
-  if (call.wanted.uneven()) {
-    return sum_of(call.input_counts != nullptr ? call.input_counts : call.output_counts, ranks);
-  }
-  return has_block_per_rank(call.wanted.collective()) ? call.count * ranks : call.count;
-}
-
-std::size_t bound_elements(const Call& call, const Roster& roster) {
-  const Collective collective = call.wanted.collective();
-  if (!call.wanted.counts_by_pair()) {
-    return lower_bound(collective, agreed_total(call, roster.size()), roster.size());
-  }
-  if (call.input_counts != nullptr) {
-    return sum_of(call.input_counts, roster.size()) - call.input_counts[roster.rank];
-  }
-  return collective == Collective::gather && roster.rank != call.wanted.root() ? call.count : 0;
-}
 
 }  // namespace
 
@@ -75,7 +50,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
   const Runtime& runtime = roster_.runtime;
   const Collective collective = call.wanted.collective();
   const DataType type = call.wanted.type();
-  const std::size_t bytes = agreed_total(call, roster_.size()) * call.element_bytes;
+  const std::size_t bytes = agreed_bytes(call, roster_.size());
 
   Executor::Task task{.signature = call.wanted, .element_bytes = call.element_bytes};
   if (call.wanted.algorithm() == Selector::kUnforced) {
@@ -101,7 +76,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
   }
   executor_.prepare(task);
   algorithm_name_ = algorithms()[task.signature.algorithm()]->name;
-  bound_bytes_ = bound_elements(call, roster_) * call.element_bytes;
+  bound_bytes_ = bound_bytes(call, roster_.rank, roster_.size());
 
   const bool logs = runtime.log.level() == LogLevel::debug;
   if (logs) {

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "engine/device_monitor.hpp"
+#include "engine/device_runner.hpp"
 
 namespace ringfold::detail {
 namespace {
-
-constexpr std::chrono::milliseconds kStuckAfter{250};
 
 // There is one writer at a time, so no locked instruction is needed.
 void add(std::atomic<std::uint64_t>& total, std::uint64_t amount) {
@@ -24,6 +24,7 @@ Group::Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
       postbox_(roster_, transferred_) {}
 
 Group::~Group() {
+  if (owned_device_) detach_device();
   // Sends whose requests were dropped are the only calls that can be left.
   runtime_->driver.exclusively([this] {
     if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"), false);
@@ -33,8 +34,11 @@ Group::~Group() {
 }
 
 Statistics Group::statistics() const {
-  return {total_calls_.load(std::memory_order_relaxed), total_sent_.load(std::memory_order_relaxed),
-          total_bound_.load(std::memory_order_relaxed)};
+  Statistics totals = device_statistics();
+  totals.calls += total_calls_.load(std::memory_order_relaxed);
+  totals.sent_bytes += total_sent_.load(std::memory_order_relaxed);
+  totals.bound_bytes += total_bound_.load(std::memory_order_relaxed);
+  return totals;
 }
 
 void Group::abort(std::string_view reason) {
@@ -113,7 +117,7 @@ bool Group::advance_all() noexcept {
 
 Deadline Group::inspect(Deadline now) noexcept {
   try {
-    if (!failure_) heed_news();
+    if (!failure_) heed_failures();
     if (failure_ || !transferred_.empty()) return {};
     const Deadline next = postbox_.idle() ? Deadline::max() : postbox_.watch(now);
     return queue_.empty() ? next : std::min(next, watch_collective(now));
@@ -123,7 +127,7 @@ Deadline Group::inspect(Deadline now) noexcept {
   }
 }
 
-void Group::heed_news() {
+void Group::heed_failures() {
   const Health::News* news = runtime_->health.news_of(roster_.id);
   if (news == nullptr) return;
   for (const Health::Failure& failure : news->failures) {
@@ -132,31 +136,18 @@ void Group::heed_news() {
     // Passed on, because this rank may leave before the first teller has reached the others.
     if (!unharmed) return fail(failure.error, failure.from_call);
   }
-  if (!collectives_.running()) return;
-  const Signature ours = collectives_.signature();
-  for (const auto& [peer, theirs] : news->stuck) {
-    if (theirs.number() == ours.number() && !ours.matches(theirs.envelope())) {
-      fail_mismatch(peer, theirs, roster_.world_rank(), ours, roster_.name);
-    }
-  }
 }
 
 Deadline Group::watch_collective(Deadline now) {
   if (!collectives_.running()) return {};
+  const Signature call = collectives_.signature();
+  compare_with_stuck_peers(roster_, call);
   const std::vector<int> awaited = collectives_.awaited_peers();
   if (awaited.empty()) return {};
-  const Signature call = collectives_.signature();
   const auto timeout = static_cast<CollectiveOperation&>(queue_.front()).call.timeout;
   const Deadline next =
       stall_.watch(roster_, {awaited, false, timeout, [&] { return describe(call); }}, now);
-  if (now - stall_.since() < kStuckAfter) {
-    told_.clear();
-    return next;
-  }
-  for (const int peer : awaited) {
-    if (!told_.contains(peer) && runtime_->health.tell_stuck(roster_.id, peer, call))
-      told_.insert(peer);
-  }
+  stall_.tell_if_stuck(roster_, awaited, call, now);
   return next;
 }
 
@@ -184,6 +175,8 @@ void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
 
 void Group::stop(const Error& error, bool failed) noexcept {
   failure_ = error;
+  failed_.store(true, std::memory_order_release);
+  if (monitor_) monitor_->stop();
   roster_.close_channels(failed);
   postbox_.fail_all(*failure_);
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -14,8 +14,12 @@
 
 namespace ringfold::detail {
 
+class DeviceMonitor;
+class DeviceRunner;
+
 // What stands behind a Communicator: its calls in flight, and the failure that ends them all.
-// Collectives run one at a time, in order; sends and receives run beside them.
+// Collectives run one at a time, in order; sends and receives run beside them, and so do device
+// calls.
 class Group {
  public:
   // `members` gives each rank's number in the world.
@@ -41,6 +45,18 @@ class Group {
   void count_refusal() { refusals_.fetch_add(1, std::memory_order_relaxed); }
   std::uint64_t refusals() const { return refusals_.load(std::memory_order_relaxed); }
 
+  // Throws the group's failure, if it has one.
+  void check();
+
+  // Null until one is attached.
+  DeviceRunner* device() const { return device_.load(std::memory_order_acquire); }
+  void attach_device(std::unique_ptr<DeviceRunner> runner);
+  // Any error but a refusal ends the group.
+  CallReport launch(const std::function<CallReport(DeviceRunner&)>& enqueue);
+  // What tend_device() is needed for: pumping, and an inspection.
+  bool needs_proxy() const;
+  bool device_troubled() const;
+
   // The rest is for the holder of the driver's baton.
 
   // Works on the oldest collective. An idle group's next one may begin here before it is admitted.
@@ -56,6 +72,10 @@ class Group {
   // Returns when to look again at the latest.
   Deadline inspect(Deadline now) noexcept;
 
+  // Pumps the proxy, and returns whether anything moved. If it `inspects`, it also fails the group
+  // when a kernel has found a fault or waits in vain.
+  bool tend_device(bool inspects) noexcept;
+
   void fail_with_current_error() noexcept;
 
   OperationQueue finished;
@@ -65,7 +85,10 @@ class Group {
 
  private:
   void tally(const CallReport& report);
-  void heed_news();
+  bool failed() const { return failed_.load(std::memory_order_acquire); }
+  Statistics device_statistics() const;
+  void detach_device() noexcept;
+  void heed_failures();
   Deadline watch_collective(Deadline now);
   void fail(const Error& error, std::uint64_t from_call) noexcept;
   void stop(const Error& error, bool failed) noexcept;
@@ -75,11 +98,16 @@ class Group {
   CollectiveRunner collectives_;
   OperationQueue queue_;
   Stall stall_;
-  // Peers that have been told of this stall.
-  std::set<int> told_;
   OperationQueue transferred_;
   Postbox postbox_;
   std::optional<Error> failure_;
+  // Publishes it.
+  std::atomic<bool> failed_{false};
+
+  std::unique_ptr<DeviceRunner> owned_device_;
+  std::unique_ptr<DeviceMonitor> monitor_;
+  // Publishes both.
+  std::atomic<DeviceRunner*> device_{nullptr};
 
   std::atomic<std::uint64_t> refusals_{0};
   std::atomic<std::uint64_t> splits_{0};

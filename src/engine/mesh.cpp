@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "base/clock.hpp"
@@ -53,7 +55,7 @@ class MeshBuilder {
 
   Mesh build() && {
     introduce();
-    const bool forced = settings_.transport != kAuto;
+    const bool forced = transport_named(settings_.transport) != nullptr;
     for (const TransportKind& kind : kKinds) {
       if (size_ == 1) break;
       if (forced && kind.name != settings_.transport) continue;
@@ -227,14 +229,36 @@ class MeshBuilder {
 
 std::span<const TransportKind> transport_kinds() { return kKinds; }
 
-std::string_view Mesh::transports_to(std::span<const int> ranks) const {
-  static constexpr const char* kNames[] = {"none", "shm", "tcp", "shm+tcp"};
-  static_assert(std::size(kNames) == 1U << std::size(kKinds));
-  unsigned used = 0;
-  for (const int peer : ranks) {
-    if (members[peer].kind != nullptr) used |= 1U << (members[peer].kind - kKinds);
+const TransportKind* transport_named(std::string_view name) {
+  for (const TransportKind& kind : kKinds) {
+    if (kind.name == name) return &kind;
   }
-  return kNames[used];
+  return nullptr;
+}
+
+std::string_view joined_names(std::span<const std::string_view> names) {
+  std::string joined;
+  for (const std::string_view name : names) joined.append(joined.empty() ? "" : "+").append(name);
+  static std::mutex mutex;
+  static auto* const known = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  return *known->insert(joined.empty() ? "none" : joined).first;
+}
+
+std::string_view Mesh::transports_to(std::span<const int> ranks) const {
+  std::vector<std::string_view> names;
+  for (const TransportKind& kind : kKinds) {
+    const auto uses_it = [&](int peer) { return members[peer].kind == &kind; };
+    if (std::any_of(ranks.begin(), ranks.end(), uses_it)) names.push_back(kind.name);
+  }
+  return joined_names(names);
+}
+
+void Mesh::notice_departures() const {
+  for (const auto& transport : transports) {
+    transport->arm();
+    transport->disarm();
+  }
 }
 
 Mesh connect_mesh(Exchange& exchange, const Settings& settings) {

@@ -25,6 +25,15 @@ struct TransportKind {
 // Best first.
 std::span<const TransportKind> transport_kinds();
 
+// Null if there is none.
+const TransportKind* transport_named(std::string_view name);
+
+// It carries device calls only. Where it is forced, host calls choose their own transport.
+inline constexpr std::string_view kDeviceTransport = "cuda_ipc";
+
+// Such as "shm+tcp", or "none". Ends in a null character, and is never freed.
+std::string_view joined_names(std::span<const std::string_view> names);
+
 struct Member {
   // Equal for ranks of one host.
   int host = 0;
@@ -43,8 +52,11 @@ struct Mesh {
   std::vector<Member> members;
   std::vector<std::unique_ptr<transport::Transport>> transports;
 
-  // The names of the transports that link this rank to those, such as "shm+tcp". Never freed.
+  // The names of the transports that link this rank to those, as joined_names() gives them.
   std::string_view transports_to(std::span<const int> ranks) const;
+
+  // Brings Link::gone() up to date for a thread that does not sleep on the transports.
+  void notice_departures() const;
 };
 
 // Collective. Succeeds on all ranks, or throws on all of them.

@@ -14,9 +14,10 @@ namespace ringfold::detail {
 
 struct Runtime;
 
-// A group's channels to each peer: first those of plans, then these two.
+// A group's channels to each peer: first those of plans, then these two, then the proxy's.
 inline constexpr int kLetterChannel = kMaxChannels;
 inline constexpr int kPayloadChannel = kMaxChannels + 1;
+inline constexpr int kFirstProxyChannel = kMaxChannels + 2;
 
 // Who is in a group, and the channels to them.
 class Roster {

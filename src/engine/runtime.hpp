@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "engine/allocator.hpp"
+#include "engine/device_watch.hpp"
 #include "engine/driver.hpp"
 #include "engine/health.hpp"
 #include "engine/mesh.hpp"
@@ -19,6 +20,7 @@ struct Runtime {
   Allocator allocator;
   Health health;
   Driver driver;
+  DeviceWatch device_watch{driver};
 };
 
 }  // namespace ringfold::detail

@@ -40,9 +40,10 @@ std::uint8_t index_of(std::string_view name) {
 }  // namespace
 
 Selector::Selector(const Layout& layout, const Settings& settings)
-    : placement_(layout.placement),
-      machine_(machine_of(layout)),
-      reproducible_(settings.reproducible) {
+    : Selector(layout.placement, machine_of(layout), settings) {}
+
+Selector::Selector(const Placement& placement, const Machine& machine, const Settings& settings)
+    : placement_(placement), machine_(machine), reproducible_(settings.reproducible) {
   forced_.fill(kUnforced);
   for (auto& by_rounding : choices_) {
     for (auto& by_size : by_rounding) by_size.fill(kUnforced);

@@ -32,6 +32,7 @@ class Selector {
 
   // Throws if the settings force an algorithm that they also rule out.
   Selector(const Layout& layout, const Settings& settings);
+  Selector(const Placement& placement, const Machine& machine, const Settings& settings);
 
   // What a call that names this algorithm, or none, is forced to use. Throws on a name that does
   // not suit. The settings force only those collectives that their algorithm has. From any thread.

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
+#include <sstream>
 #include <utility>
 
 #include "algorithms/algorithm.hpp"
@@ -87,6 +88,7 @@ const Definition kDefinitions[] = {
      [](Settings& settings, const Value& value) {
        std::vector<std::string_view> names{kAuto};
        for (const TransportKind& kind : transport_kinds()) names.push_back(kind.name);
+       names.push_back(kDeviceTransport);
        settings.transport = value.one_of(names);
      }},
     {"RINGFOLD_ALGORITHM", kAuto, "the algorithm; auto chooses by size and layout",
@@ -132,6 +134,14 @@ const Definition kDefinitions[] = {
        std::vector<std::string_view> names{kAuto};
        for (const KernelSet& set : kernel_sets()) names.push_back(set.name);
        settings.kernels = &kernel_sets()[std::max<std::size_t>(value.index_in(names), 1) - 1];
+     }},
+    {"RINGFOLD_MODULE_PATH", kAuto, "folders, between colons, that are searched first for modules",
+     "", nullptr,
+     [](Settings& settings, const Value& value) {
+       std::istringstream folders(same_name(value.text, kAuto) ? "" : value.text);
+       for (std::string folder; std::getline(folders, folder, ':');) {
+         if (!folder.empty()) settings.module_path.push_back(folder);
+       }
      }},
     {"RINGFOLD_LOG", "warn", "what goes to stderr: off, warn, info or debug", "", nullptr,
      [](Settings& settings, const Value& value) {

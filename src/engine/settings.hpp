@@ -28,6 +28,7 @@ struct Settings {
   std::string host_id;
   SingleCopy single_copy = SingleCopy::automatic;
   const KernelSet* kernels = nullptr;
+  std::vector<std::string> module_path;
   LogLevel log_level = LogLevel::warn;
 };
 

@@ -14,10 +14,15 @@ std::string name_of(const Signature& call) {
   return fmt::format("{}{}", to_string(call.collective()), call.uneven() ? "_v" : "");
 }
 
+std::string place_of(const Signature& call) {
+  return fmt::format("{}call {}", call.number() >= Signature::kOnDevice ? "device " : "",
+                     call.number() % Signature::kOnDevice);
+}
+
 }  // namespace
 
 std::string describe(const Signature& call) {
-  return fmt::format("call {} ({})", call.number(), name_of(call));
+  return fmt::format("{} ({})", place_of(call), name_of(call));
 }
 
 void fail_mismatch(int peer, const Signature& theirs, int self, const Signature& ours,
@@ -29,8 +34,8 @@ void fail_mismatch(int peer, const Signature& theirs, int self, const Signature&
           describe(theirs), group, self, describe(ours));
   }
   if (name_of(theirs) != name_of(ours)) {
-    blame(ErrorCode::mismatch, peer, "called {} where rank {} called {}, in call {} of group {}",
-          name_of(theirs), self, name_of(ours), ours.number(), group);
+    blame(ErrorCode::mismatch, peer, "called {} where rank {} called {}, in {} of group {}",
+          name_of(theirs), self, name_of(ours), place_of(ours), group);
   }
   const auto compare = [&](std::string_view field, const auto& their_value, const auto& our_value) {
     if (their_value == our_value) return;

@@ -31,7 +31,8 @@ class Signature {
                at(0, kind.algorithm) | at(8, kind.collective) | at(14, kind.uneven) |
                    at(16, kind.root) | elements_of(kind)} {}
 
-  // Counts the group's calls from 1.
+  // Counts the group's calls from 1, and its device calls from kOnDevice + 1.
+  static constexpr std::uint64_t kOnDevice = std::uint64_t{1} << 62;
   std::uint64_t number() const { return words_[0]; }
   void set_number(std::uint64_t number) { words_[0] = number; }
 
@@ -80,7 +81,7 @@ class Signature {
   transport::Envelope words_{};
 };
 
-// "call 3 (all_reduce)".
+// "call 3 (all_reduce)", or "device call 3 (all_reduce)".
 std::string describe(const Signature& call);
 
 // Throws ErrorCode::mismatch, naming the first thing that differs and both of its values.

@@ -14,6 +14,7 @@ Deadline Stall::watch(const Roster& roster, const Wait& wait, Deadline now) {
     since_ = now;
     next_warning_ = now + kWarnEvery;
     saw_gone_ = false;
+    told_.clear();
   }
   const std::vector<Member>& members = roster.runtime.mesh.members;
   const auto waiter = [&] {
@@ -43,6 +44,26 @@ Deadline Stall::watch(const Roster& roster, const Wait& wait, Deadline now) {
   next_warning_ = now + kWarnEvery;
   roster.runtime.log(LogLevel::warn, "{}", complaint);
   return deadline;
+}
+
+void Stall::tell_if_stuck(const Roster& roster, std::span<const int> peers, const Signature& call,
+                          Deadline now) {
+  constexpr std::chrono::milliseconds kStuckAfter{250};
+  if (now - since_ < kStuckAfter) return;
+  for (const int peer : peers) {
+    const bool knows = std::find(told_.begin(), told_.end(), peer) != told_.end();
+    if (!knows && roster.runtime.health.tell_stuck(roster.id, peer, call)) told_.push_back(peer);
+  }
+}
+
+void compare_with_stuck_peers(const Roster& roster, const Signature& call) {
+  const Health::News* news = roster.runtime.health.news_of(roster.id);
+  if (news == nullptr) return;
+  for (const auto& [peer, theirs] : news->stuck) {
+    if (theirs.number() == call.number() && !call.matches(theirs.envelope())) {
+      fail_mismatch(peer, theirs, roster.world_rank(), call, roster.name);
+    }
+  }
 }
 
 }  // namespace ringfold::detail

@@ -20,9 +20,7 @@ struct Label {
 };
 
 // A send or a receive whose arguments have been checked.
-struct Transfer : Operation {
-  explicit Transfer(Group& on) : Operation(Kind::transfer, &on, &result) {}
-
+struct TransferArguments {
   bool sends = false;
   // In the group's numbering. A receive's peer, tag and count become its message's once it has one.
   int peer = 0;
@@ -30,6 +28,12 @@ struct Transfer : Operation {
   // A send only reads it.
   std::byte* data = nullptr;
   std::chrono::milliseconds timeout{};
+};
+
+// One on its way, in host memory.
+struct Transfer : Operation, TransferArguments {
+  Transfer(Group& on, const TransferArguments& arguments)
+      : Operation(Kind::transfer, &on, &result), TransferArguments(arguments) {}
 
   CallReport result;
   // Why a receive could not take its message. Unlike other errors it does not end the group.

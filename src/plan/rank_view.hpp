@@ -12,9 +12,16 @@ namespace ringfold::detail {
 // stand, and which ranks share a host.
 class RankView {
  public:
-  // `hosts` gives each rank's host, as any number; empty means one host.
-  RankView(int rank, int size, int root = 0, std::span<const int> hosts = {})
-      : rank_(rank), size_(size), root_(root), hosts_(hosts) {}
+  // `hosts` gives each rank's host, as any number; empty means one host. `ring` lists the ranks
+  // along the best links; empty means in rank order.
+  RankView(int rank, int size, int root = 0, std::span<const int> hosts = {},
+           std::span<const int> ring = {})
+      : rank_(rank),
+        size_(size),
+        root_(root),
+        hosts_(hosts),
+        ring_(ring),
+        place_(static_cast<int>(std::find(ring.begin(), ring.end(), rank) - ring.begin())) {}
 
   int rank() const { return rank_; }
   int size() const { return size_; }
@@ -26,12 +33,18 @@ class RankView {
   // How many places this rank stands after the root.
   int distance_from_root() const { return behind(root_); }
 
-  // The rank so many places further round the ring, or back.
-  int ahead(int places) const { return ((rank_ + places) % size_ + size_) % size_; }
+  // The rank so many numbers further on, or back, wrapping round.
+  int ahead(int places) const { return wrapped(rank_ + places); }
   int behind(int places) const { return ahead(-places); }
 
-  Operand next() const { return peer(ahead(1)); }
-  Operand previous() const { return peer(behind(1)); }
+  // The rank so many hops further along the ring of best links, or back.
+  int downstream(int hops) const {
+    return ring_.empty() ? ahead(hops) : ring_[wrapped(place_ + hops)];
+  }
+  int upstream(int hops) const { return downstream(-hops); }
+
+  Operand next() const { return peer(downstream(1)); }
+  Operand previous() const { return peer(upstream(1)); }
 
   // This rank's view of some of the ranks, which include it.
   RankView among(const std::vector<int>& ranks) const {
@@ -54,10 +67,14 @@ class RankView {
   }
 
  private:
+  int wrapped(int place) const { return (place % size_ + size_) % size_; }
+
   int rank_;
   int size_;
   int root_;
   std::span<const int> hosts_;
+  std::span<const int> ring_;
+  int place_;
 };
 
 }  // namespace ringfold::detail

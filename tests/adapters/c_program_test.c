@@ -263,7 +263,7 @@ static void struct_sizes(int rank, int size) {
   struct {
     ringfold_call_options known;
     uint64_t later;
-  } call = {{sizeof call, NULL, RINGFOLD_NO_TIMEOUT, 1}, 0};
+  } call = {{sizeof call, NULL, RINGFOLD_NO_TIMEOUT, 1, 0, NULL}, 0};
   CHECK_OK(sum(world, NULL, 0, &call.known, NULL));
   call.later = 1;
   CHECK_FAILS(sum(world, NULL, 0, &call.known, NULL), RINGFOLD_ERROR_UNSUPPORTED, "lacks");

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "plan/verify/survey.hpp"
@@ -36,6 +37,23 @@ TEST_CASE("every algorithm is proved") {
       }
     }
   }
+}
+
+TEST_CASE("the ring is proved in every order of five ranks, and sends only along that order") {
+  std::vector<int> ring{0, 1, 2, 3, 4};
+  do {
+    for (const Method& method : algorithm_named("ring").methods) {
+      CAPTURE(ring, to_string(method.collective));
+      Plans plans = real_plans("ring", method.collective, 5, 2, {}, ring);
+      require_proved(plans.verdict());
+      for (int place = 0; place < 5; ++place) {
+        for (const Step& step : plans.steps(ring[place])) {
+          const Operand& last = step.destinations.back();
+          REQUIRE((last.place != Place::peer || last.index == ring[(place + 1) % 5]));
+        }
+      }
+    }
+  } while (std::next_permutation(ring.begin(), ring.end()));
 }
 
 TEST_CASE("a survey tries every root, and every layout where layouts matter") {

@@ -27,11 +27,13 @@ inline const detail::Algorithm& algorithm_named(std::string_view name) {
 }
 
 inline Plans real_plans(std::string_view name, detail::Collective collective, int ranks,
-                        int root = 0, std::span<const int> hosts = {}) {
+                        int root = 0, std::span<const int> hosts = {},
+                        std::span<const int> ring = {}) {
   const detail::Algorithm& algorithm = algorithm_named(name);
   Plans plans{{collective, ranks, root, algorithm.direct}};
   for (int rank = 0; rank < ranks; ++rank) {
-    plans.of.push_back(make_plan(*algorithm.method_for(collective), {rank, ranks, root, hosts}));
+    plans.of.push_back(
+        make_plan(*algorithm.method_for(collective), {rank, ranks, root, hosts, ring}));
   }
   return plans;
 }

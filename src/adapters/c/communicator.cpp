@@ -24,6 +24,14 @@ ringfold_status ringfold_comm_statistics(ringfold_comm comm, ringfold_statistics
   });
 }
 
+ringfold_status ringfold_comm_prepare_device(ringfold_comm comm, int device) {
+  return guarded([&] { handles().comms[comm].prepare_device(device); });
+}
+
+ringfold_status ringfold_comm_check(ringfold_comm comm) {
+  return guarded([&] { handles().comms[comm].check(); });
+}
+
 ringfold_status ringfold_comm_abort(ringfold_comm comm, const char* reason) {
   return guarded([&] { handles().comms[comm].abort(or_empty(reason)); });
 }

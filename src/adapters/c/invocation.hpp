@@ -8,7 +8,7 @@ namespace ringfold::detail {
 static_assert(static_cast<int>(DataType::opaque) == RINGFOLD_OPAQUE);
 static_assert(static_cast<int>(Op::premultiplied_sum) == RINGFOLD_PREMULTIPLIED_SUM);
 static_assert(kAnySource == RINGFOLD_ANY_SOURCE && kAnyTag == RINGFOLD_ANY_TAG);
-static_assert(kNoColor == RINGFOLD_NO_COLOR);
+static_assert(kNoColor == RINGFOLD_NO_COLOR && kCurrentDevice == RINGFOLD_CURRENT_DEVICE);
 
 // A value that does not fit must stay invalid, for the C++ API to refuse.
 template <typename Enum>
@@ -37,6 +37,7 @@ class Invocation {
     constexpr std::size_t kFirstSize = offsetof(ringfold_call_options, factor) + sizeof(double);
     const ringfold_call_options known = read_struct(given, kFirstSize, "ringfold_call_options");
     options_ = {.algorithm = or_empty(known.algorithm), .timeout = timeout_from(known.timeout_ms)};
+    if (known.on_device != 0) options_.stream = static_cast<Stream>(known.stream);
     factor_ = known.factor;
   }
 

@@ -1,6 +1,7 @@
 // Sends, receives, and calls in flight.
 
 #include <exception>
+#include <vector>
 
 #include "adapters/c/invocation.hpp"
 
@@ -24,6 +25,16 @@ void write_report(const CallReport& from, ringfold_report& to) {
                               from.tag,
                               from.count};
   std::memcpy(&to, &known, std::min(to.struct_size, sizeof known));
+}
+
+template <typename Side>
+std::vector<Side> sides(const ringfold_message* given, std::size_t count, std::string_view name) {
+  std::vector<Side> all;
+  for (std::size_t i = 0; i < count; ++i) {
+    const ringfold_message& message = (&non_null(given, name))[i];
+    all.push_back({buffer(message.data, message.count, message.type), message.peer, message.tag});
+  }
+  return all;
 }
 
 }  // namespace
@@ -52,6 +63,17 @@ ringfold_status ringfold_receive(ringfold_comm comm, void* data, size_t count, r
     const CallReport result =
         RINGFOLD_FORWARD(call, receive, buffer(data, count, type), source, tag);
     if (report != nullptr) write_report(result, *report);
+  });
+}
+
+ringfold_status ringfold_exchange(ringfold_comm comm, const ringfold_message* sends,
+                                  size_t send_count, const ringfold_message* receives,
+                                  size_t receive_count, const ringfold_call_options* options) {
+  return guarded([&] {
+    Invocation call(comm, nullptr);
+    call.read(options);
+    call.group().exchange(sides<Outgoing>(sends, send_count, "sends"),
+                          sides<Incoming>(receives, receive_count, "receives"), call.options());
   });
 }
 
