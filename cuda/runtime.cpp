@@ -13,10 +13,17 @@ ErrorCode code_of(cudaError_t error) {
     case cudaErrorInsufficientDriver:
     case cudaErrorStubLibrary:
     case cudaErrorNoDevice:
+    case cudaErrorSystemDriverMismatch:
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorUnsupportedPtxVersion: return ErrorCode::unsupported;
     default: return ErrorCode::system;
   }
+}
+
+// For a call whose failure is not reported, and must not be found later as the last error.
+bool succeeded(cudaError_t error) {
+  if (error != cudaSuccess) cudaGetLastError();
+  return error == cudaSuccess;
 }
 
 }  // namespace
@@ -33,7 +40,14 @@ OnDevice::OnDevice(int device) : device_(device) {
 }
 
 OnDevice::~OnDevice() {
-  if (previous_ != device_) cudaSetDevice(previous_);
+  if (previous_ != device_) succeeded(cudaSetDevice(previous_));
+}
+
+BesideCaptures::BesideCaptures() noexcept
+    : exchanged_(succeeded(cudaThreadExchangeStreamCaptureMode(&mode_))) {}
+
+BesideCaptures::~BesideCaptures() {
+  if (exchanged_) succeeded(cudaThreadExchangeStreamCaptureMode(&mode_));
 }
 
 DeviceMemory allocate_device(std::size_t bytes, std::string_view purpose) {

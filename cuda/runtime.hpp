@@ -33,13 +33,14 @@ class OnDevice {
 // Lets this thread allocate and wait while the program captures a graph elsewhere.
 class BesideCaptures {
  public:
-  BesideCaptures() noexcept { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCaptures() noexcept;
   BesideCaptures(const BesideCaptures&) = delete;
   BesideCaptures& operator=(const BesideCaptures&) = delete;
-  ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  ~BesideCaptures();
 
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+  bool exchanged_;
 };
 
 template <auto Release>

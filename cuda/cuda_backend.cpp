@@ -1,0 +1,170 @@
+// Joins the cuda_ipc transport's wires to the executor.
+#include "cuda/cuda_backend.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/errors.hpp"
+#include "cuda/executor.hpp"
+#include "cuda/runtime.hpp"
+#include "transports/cuda_ipc/geometry.hpp"
+#include "transports/cuda_ipc/host_memory.hpp"
+#include "transports/cuda_ipc/links.hpp"
+#include "transports/cuda_ipc/store_kernel.hpp"
+#include "transports/cuda_ipc/wiring.hpp"
+
+namespace ringfold::detail::device {
+namespace {
+
+// Collective: loads the kernels, and learns what each rank's GPU can hold of them.
+std::vector<Capacity> measure_capacities(const Party& party) {
+  const std::vector<std::string> records = party.round([&](WireWriter& out) {
+    const KernelLimits limits = load_kernels();
+    check(load_store_kernel(), "loading a kernel");
+    Capacity own{party.gpu().multiprocessors, limits.threads, limits.resident_blocks, 0};
+    for (int rank = 0; rank < party.size(); ++rank)
+      own.tenants += party.same_gpu(party.rank(), rank);
+    if (own.tenants > own.resident_blocks) {
+      fail(ErrorCode::unsupported, "{} ranks share a GPU on which only {} blocks can be resident",
+           own.tenants, own.resident_blocks);
+    }
+    out.value(own);
+  });
+  std::vector<Capacity> capacities;
+  capacities.reserve(records.size());
+  for (const std::string& record : records)
+    capacities.push_back(WireReader(record).value<Capacity>());
+  return capacities;
+}
+
+Topology topology_of(const Party& party, const Links& links, std::span<const Capacity> capacities) {
+  Topology topology;
+  topology.ring = order_ring(party.setup().hosts, links.grades);
+  auto path = links.paths.begin();
+  for (int a = 0; a < party.size(); ++a) {
+    for (int b = 0; b < party.size(); ++b, ++path) {
+      topology.slowest = std::max(topology.slowest, *path);
+      if (party.same_host(a, b)) topology.slowest_local = std::max(topology.slowest_local, *path);
+    }
+  }
+  topology.geometry = choose_geometry(capacities, topology.slowest);
+  return topology;
+}
+
+cudaPointerAttributes attributes_of(const void* data) {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, data), "asking CUDA where a buffer lies");
+  return attributes;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const Setup& setup) : party_(setup) {
+    party_.all_or_nothing([&] {
+      // What one rank closes in the first round, its owner can free in the second.
+      for (int pass = 0; pass < 2; ++pass) {
+        party_.round([&](WireWriter&) { party_.tenancy().release_retired(); });
+      }
+      const std::vector<Capacity> capacities = measure_capacities(party_);
+      const Links links = prove_links(party_, sharing_.emplace(party_));
+      const auto row = links.paths.begin() + party_.rank() * party_.size();
+      paths_.assign(row, row + party_.size());
+      topology_ = topology_of(party_, links, capacities);
+    });
+  }
+
+  int device() const override { return party_.device(); }
+  const Topology& topology() const override { return topology_; }
+  Path path_to(int peer) const override { return paths_[peer]; }
+
+  void connect(std::span<const Routine> routines) override {
+    party_.all_or_nothing([&] {
+      const Wiring wiring = make_wires(party_, *sharing_, paths_, topology_.geometry, routines);
+      // Allocating may wait for a kernel, so it ends with a round, after which any rank may launch.
+      party_.round([&](WireWriter&) { start(wiring, routines); });
+    });
+  }
+
+  Status& status() override { return *party_.holdings().status; }
+  std::span<const Wire> proxied_wires() const override { return proxied_wires_; }
+
+  void require_device_memory(std::string_view name, const void* data) const override {
+    // The address of pinned memory is that of the current device.
+    const OnDevice on(device());
+    const cudaPointerAttributes where = attributes_of(data);
+    if (where.type == cudaMemoryTypeUnregistered) {
+      fail(ErrorCode::invalid_argument,
+           "{} is ordinary host memory, and a call on a stream needs device memory", name);
+    }
+    if (where.type == cudaMemoryTypeHost && where.devicePointer != data) {
+      fail(ErrorCode::invalid_argument,
+           "{} is pinned host memory that is not mapped at this address on device {}", name,
+           device());
+    }
+    if (where.type == cudaMemoryTypeDevice && where.device != device()) {
+      fail(ErrorCode::invalid_argument,
+           "{} is on another device: it is memory of device {}, and this rank uses device {}", name,
+           where.device, device());
+    }
+  }
+
+  void require_host_memory(std::string_view name, const void* data) const override {
+    const cudaPointerAttributes where = attributes_of(data);
+    if (where.type != cudaMemoryTypeDevice) return;
+    fail(ErrorCode::invalid_argument,
+         "{} is device memory, of device {}, and a call without a stream needs host memory", name,
+         where.device);
+  }
+
+  void launch(const Launch& launch) override { enqueue(launch); }
+  void launch(const Batch& batch) override { enqueue(batch); }
+
+  bool drained() noexcept override {
+    try {
+      const OnDevice on(device());
+      const std::unique_ptr<Executor>& executor = party_.holdings().executor;
+      return !executor || executor->drained();
+    } catch (const std::exception&) {
+      return true;
+    }
+  }
+
+ private:
+  void start(const Wiring& wiring, std::span<const Routine> routines) {
+    sharing_->finish();
+    topology_.geometry = wiring.geometry;
+    std::ranges::copy_if(wiring.wires, std::back_inserter(proxied_wires_), &Wire::proxied);
+    Holdings& holdings = party_.holdings();
+    holdings.status = reinterpret_cast<Status*>(
+        holdings.own(allocate_host(in_pages(sizeof(Status)), "the kernels' status")));
+    holdings.executor = std::make_unique<Executor>(Executor::Setup{
+        .rank = party_.rank(),
+        .ranks = party_.size(),
+        .geometry = wiring.geometry,
+        .wires = wiring.wires,
+        .routines = routines,
+        .status = holdings.status,
+        .announce_launch = proxied_wires_.empty() ? nullptr : party_.setup().announce_launch});
+  }
+
+  template <typename Work>
+  void enqueue(const Work& work) {
+    const OnDevice on(device());
+    party_.holdings().executor->launch(work, party_.tenancy().pin());
+  }
+
+  Party party_;
+  std::optional<Sharing> sharing_;
+  // By peer.
+  std::vector<Path> paths_;
+  Topology topology_;
+  std::vector<Wire> proxied_wires_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_backend(const Setup& setup) {
+  return std::make_unique<CudaBackend>(setup);
+}
+
+}  // namespace ringfold::detail::device
