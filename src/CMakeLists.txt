@@ -29,3 +29,5 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Otherwise GCC warns that it optimises the parts one after another.
   target_link_options(ringfold PRIVATE $<$<CONFIG:Release>:-flto=auto>)
 endif()
+
+add_subdirectory(adapters/nccl)
