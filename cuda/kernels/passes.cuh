@@ -26,6 +26,8 @@ struct Column {
   std::uint32_t extent;
 
   __device__ bool has(int row) const { return row == 0 || row * stride < extent; }
+  // Only a column of one pack can hold a partial one.
+  __device__ bool is_whole() const { return kDepth > 1 || extent >= kPackBytes; }
 
   template <typename Access>
   __device__ void load(Access access, const std::byte* source, Packs& packs) const {
@@ -41,39 +43,20 @@ struct Column {
       if (has(row)) access.store(packs.at[row], destination + offset + row * stride);
   }
 
-  // Calls `use` with the access for `buffer`. Only a column of one pack can hold a partial one.
+  // Calls `use` with the access for `buffer`.
   template <typename Use>
   __device__ void reach(const std::byte* buffer, Use use) const {
     if constexpr (kDepth == 1) {
-      if (extent < kPackBytes) return use(PartialAccess{extent});
+      if (!is_whole()) return use(PartialAccess{extent});
     }
     with_access(buffer, use);
   }
 
-  // From the first min(count, kWidth) sources.
-  template <int kWidth>
-  __device__ Registers<Packs, kWidth> gather(const std::byte* const* sources,
-                                             std::uint32_t count) const {
-    const std::byte* from[kWidth];
-    std::uint32_t misalignment = extent < kPackBytes;
-#pragma unroll
-    for (std::uint32_t i = 0; i < kWidth; ++i) {
-      from[i] = i == 0 || i < count ? sources[i] : nullptr;
-      misalignment |= bytes_past(from[i], kPackBytes);
-    }
-    Registers<Packs, kWidth> loaded = {};
-    // The usual case is straight code, with nothing between the loads.
-    if (misalignment == 0) {
-#pragma unroll
-      for (std::uint32_t i = 0; i < kWidth; ++i)
-        if (i == 0 || i < count) load(AlignedAccess{}, from[i], loaded.at[i]);
-    } else {
-#pragma unroll
-      for (std::uint32_t i = 0; i < kWidth; ++i)
-        if (i == 0 || i < count)
-          reach(from[i], [&](auto access) { load(access, from[i], loaded.at[i]); });
-    }
-    return loaded;
+  // From anywhere.
+  __device__ Packs fetch(const std::byte* source) const {
+    Packs packs = {};
+    reach(source, [&](auto access) { load(access, source, packs); });
+    return packs;
   }
 
   __device__ void scatter(const Packs& packs, const ReduceJob& job) const {
@@ -112,7 +95,7 @@ __device__ inline bool takes_partial_pack() { return threadIdx.x == blockDim.x -
 __device__ inline void copy_pass(const ReduceJob& job) {
   const std::uint64_t end = whole_packs_end(job);
   for_each_column<kInFlight>(own_first_pack(), end, [&](const Column<kInFlight>& column) {
-    column.scatter(column.gather<1>(job.sources, 1).at[0], job);
+    column.scatter(column.fetch(job.sources[0]), job);
   });
   const PartialAccess rest{static_cast<std::uint32_t>(job.bytes - end)};
   if (rest.bytes == 0 || !takes_partial_pack()) return;
@@ -159,7 +142,7 @@ class ReducePass {
   __device__ void reduce_few() const {
     constexpr int kDepth = kInFlight / kWidth;
     for_each_column<kDepth>(own_first_pack(), whole_packs_end(job_), [&](Column<kDepth> column) {
-      const auto loaded = fetch<kWidth>(column, 0);
+      const auto loaded = gather<kWidth>(column, 0);
       typename Column<kDepth>::Packs results = {};
 #pragma unroll
       for (int row = 0; row < kDepth; ++row)
@@ -176,7 +159,7 @@ class ReducePass {
     Value waiting[kLevels] = {};
 #pragma unroll 1
     for (std::uint32_t first = 0;; first += kInFlight) {
-      Value value = tree<0, kInFlight>(fetch<kInFlight>(column, first), 0, count_ - first);
+      Value value = tree<0, kInFlight>(gather<kInFlight>(column, first), 0, count_ - first);
       if (count_ <= kInFlight) return value;
       const bool last = count_ - first <= kInFlight;
       bool carries = true;
@@ -193,23 +176,41 @@ class ReducePass {
     }
   }
 
-  // Gathers from source `first` on, and pre-multiplies.
+  // A column of up to kWidth sources, from source `first` on. The usual ones load in straight code.
+  // While those loads are under way, the sources that are out of line or must be pre-multiplied
+  // take turns in one copy of the long code that they need.
   template <int kWidth, int kDepth>
-  __device__ auto fetch(const Column<kDepth>& column, std::uint32_t first) const {
-    auto loaded = column.template gather<kWidth>(job_.sources + first, count_ - first);
-    if constexpr (Reduction::kCommon) {
-      const std::uint32_t scaled = scaled_ - first;
-      if (scaled < kWidth) {
-        auto packs = loaded.at[0];
+  __device__ auto gather(const Column<kDepth>& column, std::uint32_t first) const {
+    const std::byte* const* sources = job_.sources + first;
+    const std::uint32_t count = count_ - first;
+    const std::uint32_t scaled = Reduction::kCommon ? scaled_ - first : ~0U;
+
+    const std::byte* from[kWidth];
 #pragma unroll
-        for (std::uint32_t i = 1; i < kWidth; ++i)
-          if (i == scaled) packs = loaded.at[i];
+    for (std::uint32_t i = 0; i < kWidth; ++i) from[i] = i < count ? sources[i] : nullptr;
+
+    Registers<typename Column<kDepth>::Packs, kWidth> loaded = {};
+    std::uint32_t unusual = 0;
 #pragma unroll
-        for (Pack& pack : packs.at) pack = Reduction::scale(pack, job_.factor);
+    for (std::uint32_t i = 0; i < kWidth; ++i) {
+      const bool usual = bytes_past(from[i], kPackBytes) == 0 && i != scaled && column.is_whole();
+      if (i < count && usual) column.load(AlignedAccess{}, from[i], loaded.at[i]);
+      if (i < count && !usual) unusual |= 1U << i;
+    }
+
+#pragma unroll 1
+    for (std::uint32_t source = 0; unusual >> source != 0; ++source) {
+      if ((unusual >> source & 1) == 0) continue;
+      auto packs = column.fetch(sources[source]);
+      if constexpr (Reduction::kCommon) {
+        if (source == scaled) {
 #pragma unroll
-        for (std::uint32_t i = 0; i < kWidth; ++i)
-          if (i == scaled) loaded.at[i] = packs;
+          for (Pack& pack : packs.at) pack = Reduction::scale(pack, job_.factor);
+        }
       }
+#pragma unroll
+      for (std::uint32_t i = 0; i < kWidth; ++i)
+        if (i == source) loaded.at[i] = packs;
     }
     return loaded;
   }
