@@ -67,9 +67,8 @@ struct WordAccess {
   }
 };
 
-// At `skew` bytes past a multiple of 4, which is a multiple of sizeof(Piece) but not 0. Such a pack
-// covers three whole words. Its two ends make up a fourth, the rim, which moves in Pieces.
-template <typename Piece>
+// At 1, 2 or 3 bytes past a multiple of 4. Such a pack covers three whole words, and its two ends
+// make up a fourth: the rim.
 struct SkewedAccess {
   std::uint32_t skew;
 
@@ -78,8 +77,8 @@ struct SkewedAccess {
     const std::uint32_t first = words[0], second = words[1], third = words[2];
     std::uint32_t rim = 0;
 #pragma unroll
-    for (std::uint32_t byte = 0; byte < 4; byte += sizeof(Piece))
-      rim |= std::uint32_t{*reinterpret_cast<const Piece*>(from + place_of(byte))} << 8 * byte;
+    for (std::uint32_t byte = 0; byte < 4; ++byte)
+      rim |= static_cast<std::uint32_t>(from[place_of(byte)]) << 8 * byte;
     return {{straddle(rim, first, skew), straddle(first, second, skew),
              straddle(second, third, skew), straddle(third, rim, skew)}};
   }
@@ -89,9 +88,15 @@ struct SkewedAccess {
 #pragma unroll
     for (int i = 0; i < 3; ++i) words[i] = straddle(pack.at[i], pack.at[i + 1], 4 - skew);
     const std::uint32_t rim = straddle(pack.at[3], pack.at[0], 4 - skew);
+    // No cache gathers small stores as it does small loads, so 16-bit elements get fewer.
+    if (skew == 2) {
+      *reinterpret_cast<std::uint16_t*>(to + place_of(0)) = static_cast<std::uint16_t>(rim);
+      *reinterpret_cast<std::uint16_t*>(to) = static_cast<std::uint16_t>(rim >> 16);
+    } else {
 #pragma unroll
-    for (std::uint32_t byte = 0; byte < 4; byte += sizeof(Piece))
-      *reinterpret_cast<Piece*>(to + place_of(byte)) = static_cast<Piece>(rim >> 8 * byte);
+      for (std::uint32_t byte = 0; byte < 4; ++byte)
+        to[place_of(byte)] = static_cast<std::byte>(rim >> 8 * byte);
+    }
   }
 
   // Where in the pack a byte of the rim lies.
@@ -125,10 +130,8 @@ __device__ inline void with_access(const std::byte* address, Use use) {
     use(AlignedAccess{});
   } else if (skew == 0) {
     use(WordAccess{});
-  } else if (skew == 2) {
-    use(SkewedAccess<std::uint16_t>{2});
   } else {
-    use(SkewedAccess<std::uint8_t>{skew});
+    use(SkewedAccess{skew});
   }
 }
 

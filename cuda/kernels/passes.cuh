@@ -1,5 +1,4 @@
-// The loops of reduce_copy(). Of a block's N threads, thread t takes packs t, t + N, and so on, so
-// a warp's accesses are contiguous. Memory is far away: each turn of a loop issues up to kInFlight
+// The loops of reduce_copy(). Memory is far away, so each turn of a loop issues up to kInFlight
 // loads before it uses any. A thread reads all sources of a pack before it writes that pack.
 #pragma once
 
@@ -15,38 +14,42 @@ namespace ringfold::detail::device {
 
 inline constexpr int kInFlight = 8;
 
-// A thread's packs for one turn: the first at `offset`, and the others `stride` bytes apart, as far
-// as they begin within `extent` bytes of it.
-template <int kDepth>
+// The bytes of a job lie in rows, each of which a warp moves in one instruction.
+inline constexpr std::uint32_t kRowPacks = 32;
+inline constexpr std::uint32_t kRowBytes = kRowPacks * kPackBytes;
+
+// A thread's packs for one turn: the one at `offset`, and those below it in the next rows, as far
+// as they begin within `extent` bytes. Their distances are constants, and so cost no registers.
+template <int kDepth, bool kMayBePartial = false>
 struct Column {
+  static_assert(kDepth == 1 || !kMayBePartial);
+  static constexpr int kRows = kDepth;
   using Packs = Registers<Pack, kDepth>;
 
   std::uint64_t offset;
-  std::uint32_t stride;
   std::uint32_t extent;
 
-  __device__ bool has(int row) const { return row == 0 || row * stride < extent; }
-  // Only a column of one pack can hold a partial one.
-  __device__ bool is_whole() const { return kDepth > 1 || extent >= kPackBytes; }
+  __device__ bool has(int row) const { return row == 0 || row * kRowBytes < extent; }
+  __device__ bool is_whole() const { return !kMayBePartial || extent >= kPackBytes; }
 
   template <typename Access>
   __device__ void load(Access access, const std::byte* source, Packs& packs) const {
 #pragma unroll
     for (int row = 0; row < kDepth; ++row)
-      if (has(row)) packs.at[row] = access.load(source + offset + row * stride);
+      if (has(row)) packs.at[row] = access.load(source + offset + row * kRowBytes);
   }
 
   template <typename Access>
   __device__ void store(Access access, const Packs& packs, std::byte* destination) const {
 #pragma unroll
     for (int row = 0; row < kDepth; ++row)
-      if (has(row)) access.store(packs.at[row], destination + offset + row * stride);
+      if (has(row)) access.store(packs.at[row], destination + offset + row * kRowBytes);
   }
 
   // Calls `use` with the access for `buffer`.
   template <typename Use>
   __device__ void reach(const std::byte* buffer, Use use) const {
-    if constexpr (kDepth == 1) {
+    if constexpr (kMayBePartial) {
       if (!is_whole()) return use(PartialAccess{extent});
     }
     with_access(buffer, use);
@@ -70,19 +73,19 @@ struct Column {
   }
 };
 
-// Calls `visit` with each of this thread's columns from `offset` to `end`.
-template <int kDepth, typename Visit>
-__device__ inline void for_each_column(std::uint64_t offset, std::uint64_t end, Visit visit) {
-  const std::uint32_t stride = blockDim.x * kPackBytes;
-  const std::uint32_t step = kDepth * stride;
+// Calls `visit` with column number `index` of the bytes before `end`, and with each blockDim.x-th
+// after it.
+template <typename AnyColumn, typename Visit>
+__device__ inline void for_each_column(std::uint64_t index, std::uint64_t end, Visit visit) {
+  constexpr std::uint32_t kTileBytes = AnyColumn::kRows * kRowBytes;
 #pragma unroll 1
-  for (; offset < end; offset += step) {
+  for (;; index += blockDim.x) {
+    const std::uint64_t offset = index / kRowPacks * kTileBytes + index % kRowPacks * kPackBytes;
+    if (offset >= end) return;
     const std::uint64_t rest = end - offset;
-    visit(Column<kDepth>{offset, stride, rest < step ? static_cast<std::uint32_t>(rest) : step});
+    visit(AnyColumn{offset, rest < kTileBytes ? static_cast<std::uint32_t>(rest) : kTileBytes});
   }
 }
-
-__device__ inline std::uint64_t own_first_pack() { return threadIdx.x * kPackBytes; }
 
 // Where the partial pack begins, if there is one.
 __device__ inline std::uint64_t whole_packs_end(const ReduceJob& job) {
@@ -94,9 +97,8 @@ __device__ inline bool takes_partial_pack() { return threadIdx.x == blockDim.x -
 
 __device__ inline void copy_pass(const ReduceJob& job) {
   const std::uint64_t end = whole_packs_end(job);
-  for_each_column<kInFlight>(own_first_pack(), end, [&](const Column<kInFlight>& column) {
-    column.scatter(column.fetch(job.sources[0]), job);
-  });
+  for_each_column<Column<kInFlight>>(
+      threadIdx.x, end, [&](auto column) { column.scatter(column.fetch(job.sources[0]), job); });
   const PartialAccess rest{static_cast<std::uint32_t>(job.bytes - end)};
   if (rest.bytes == 0 || !takes_partial_pack()) return;
   const Pack pack = rest.load(job.sources[0] + end);
@@ -115,33 +117,36 @@ class ReducePass {
         scaled_(job.op == Op::premultiplied_sum ? job.scaled_source : -1) {}
 
   __device__ void run() const {
-    std::uint64_t offset = own_first_pack();
-    if (count_ <= (Reduction::kCommon ? 4 : 2)) {
+    std::uint64_t pack = threadIdx.x;
+    const std::uint64_t end = job_.bytes;
+    if (count_ <= (Reduction::kCommon ? 8 : 2)) {
       if (count_ <= 2) {
         reduce_few<2>();
       } else if constexpr (Reduction::kCommon) {
-        reduce_few<4>();
+        count_ <= 4 ? reduce_few<4>() : reduce_few<8>();
       }
-      if (!takes_partial_pack()) return;
-      offset = whole_packs_end(job_);
+      if (end % kPackBytes == 0 || !takes_partial_pack()) return;
+      pack = end / kPackBytes;
     }
-    for_each_column<1>(offset, job_.bytes, [&](const Column<1>& column) {
+    for_each_column<AnyPack>(pack, end, [&](AnyPack column) {
       column.scatter({{reduction_.finish(reduce_many(column))}}, job_);
     });
   }
 
  private:
   using Value = typename Reduction::Value;
+  using AnyPack = Column<1, true>;
 
-  // Enough for kInFlight << kLevels sources.
-  static constexpr int kLevels = 5;
-  static_assert(kInFlight << kLevels >= kMaxRanks);
+  // Fewer than kInFlight, to leave registers for the subtrees that wait.
+  static constexpr int kGroup = 4;
+  static constexpr int kLevels = 6;
+  static_assert(kGroup << kLevels >= kMaxRanks);
 
   // The whole packs of up to kWidth sources. The fewer they are, the more packs of each.
   template <int kWidth>
   __device__ void reduce_few() const {
     constexpr int kDepth = kInFlight / kWidth;
-    for_each_column<kDepth>(own_first_pack(), whole_packs_end(job_), [&](Column<kDepth> column) {
+    for_each_column<Column<kDepth>>(threadIdx.x, whole_packs_end(job_), [&](auto column) {
       const auto loaded = gather<kWidth>(column, 0);
       typename Column<kDepth>::Packs results = {};
 #pragma unroll
@@ -152,20 +157,20 @@ class ReducePass {
     });
   }
 
-  // One pack of any number of sources, in groups of kInFlight. Subtrees of equal size merge as
+  // One pack of any number of sources, in groups of kGroup. Subtrees of equal size merge as
   // carries do in a binary counter, and those left over at the end merge from the right. Each digit
   // of the counter has its own registers, because an indexed stack would lie in memory.
-  __device__ Value reduce_many(const Column<1>& column) const {
+  __device__ Value reduce_many(AnyPack column) const {
     Value waiting[kLevels] = {};
 #pragma unroll 1
-    for (std::uint32_t first = 0;; first += kInFlight) {
-      Value value = tree<0, kInFlight>(gather<kInFlight>(column, first), 0, count_ - first);
-      if (count_ <= kInFlight) return value;
-      const bool last = count_ - first <= kInFlight;
+    for (std::uint32_t first = 0;; first += kGroup) {
+      Value value = tree<0, kGroup>(gather<kGroup>(column, first), 0, count_ - first);
+      if (count_ <= kGroup) return value;
+      const bool last = count_ - first <= kGroup;
       bool carries = true;
 #pragma unroll
       for (int level = 0; level < kLevels; ++level) {
-        if ((first & kInFlight << level) != 0) {
+        if ((first & kGroup << level) != 0) {
           if (carries) value = combine(waiting[level], value);
         } else if (carries && !last) {
           waiting[level] = value;
@@ -179,25 +184,32 @@ class ReducePass {
   // A column of up to kWidth sources, from source `first` on. The usual ones load in straight code.
   // While those loads are under way, the sources that are out of line or must be pre-multiplied
   // take turns in one copy of the long code that they need.
-  template <int kWidth, int kDepth>
-  __device__ auto gather(const Column<kDepth>& column, std::uint32_t first) const {
+  template <int kWidth, typename AnyColumn>
+  __device__ auto gather(AnyColumn column, std::uint32_t first) const {
     const std::byte* const* sources = job_.sources + first;
     const std::uint32_t count = count_ - first;
-    const std::uint32_t scaled = Reduction::kCommon ? scaled_ - first : ~0U;
+    const std::uint32_t scaled = scaled_ - first;
 
     const std::byte* from[kWidth];
-#pragma unroll
-    for (std::uint32_t i = 0; i < kWidth; ++i) from[i] = i < count ? sources[i] : nullptr;
-
-    Registers<typename Column<kDepth>::Packs, kWidth> loaded = {};
-    std::uint32_t unusual = 0;
+    std::uint32_t aligned = 0;
 #pragma unroll
     for (std::uint32_t i = 0; i < kWidth; ++i) {
-      const bool usual = bytes_past(from[i], kPackBytes) == 0 && i != scaled && column.is_whole();
-      if (i < count && usual) column.load(AlignedAccess{}, from[i], loaded.at[i]);
-      if (i < count && !usual) unusual |= 1U << i;
+      from[i] = i < count ? sources[i] : nullptr;
+      if (bytes_past(from[i], kPackBytes) == 0) aligned |= 1U << i;
+    }
+    const std::uint32_t present = (1U << (count < kWidth ? count : kWidth)) - 1;
+    std::uint32_t usual = column.is_whole() ? present & aligned : 0;
+    if (Reduction::kCommon && scaled < kWidth) usual &= ~(1U << scaled);
+
+    Registers<typename AnyColumn::Packs, kWidth> loaded = {};
+    // This branch has every pointer arrive first. To wait for one later is to wait for packs too.
+    if (usual != 0) {
+#pragma unroll
+      for (std::uint32_t i = 0; i < kWidth; ++i)
+        if ((usual >> i & 1) != 0) column.load(AlignedAccess{}, from[i], loaded.at[i]);
     }
 
+    const std::uint32_t unusual = present & ~usual;
 #pragma unroll 1
     for (std::uint32_t source = 0; unusual >> source != 0; ++source) {
       if ((unusual >> source & 1) == 0) continue;

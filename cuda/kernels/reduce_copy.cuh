@@ -6,7 +6,7 @@
 //   widen(pack)            memory to Value
 //   combine(left, right)   on one register of two Values
 //   finish(value)          Value to memory: divides and rounds
-//   kCommon                true for sums, which get one more loop, and have
+//   kCommon                true for sums, which get more loops, and have
 //   scale(pack, factor)
 #pragma once
 

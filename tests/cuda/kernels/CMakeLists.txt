@@ -1,3 +1,6 @@
+add_library(ringfold_job_kernel_simulated STATIC)
+target_link_libraries(ringfold_job_kernel_simulated PUBLIC ringfold_base ringfold_cudasim)
+ringfold_simulate_kernels(ringfold_job_kernel_simulated job_kernel.cu)
 if(RINGFOLD_CUDA_KERNELS_REAL)
   ringfold_compile_kernels(ringfold_job_kernel job_kernel.cu)
 endif()
