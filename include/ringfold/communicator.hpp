@@ -122,8 +122,9 @@ class RINGFOLD_API Communicator {
   // is refused and the message stays for a later one.
   CallReport receive(const Buffer& data, int source, int tag = 0, const CallOptions& options = {});
 
-  // All of these sends and receives at once, so that none waits for another. No receive's buffer
-  // overlaps another buffer. It has no _async form.
+  // All of these sends and receives at once, so that none waits for another. A receive's buffer
+  // that overlaps another buffer is refused on the host, and on a device makes the data of both
+  // undefined. It has no _async form.
   CallReport exchange(std::span<const Outgoing> sends, std::span<const Incoming> receives,
                       const CallOptions& options = {});
 
