@@ -199,7 +199,13 @@ TEST_CASE("bad input to bench gives one error and touches no file") {
       {"--algorithm ring --compare-reproducible", "cannot keep the order"},
       {"-g 8", "--ngpus must be 1"},
       {"--ranks 0", "--ranks: '0'"},
-      {"--device cuda", "no CUDA"},
+      {"-t 2", "--ranks 3 is no multiple of --nthreads 2"},
+      {"-t 3 -r 3", "from 0 to 2"},
+      {"--device tpu", "--device"},
+      {"--device cuda --allocator", "gives host memory"},
+      {"--device cuda --nccl ''", "--nccl needs a file"},
+      {"-G 2", "--cudagraph needs --device cuda"},
+      {"--nccl off", "--nccl needs --device cuda"},
       {"--algorithm ring,spiral", "spiral"},
       {"--transport pigeon", "pigeon"},
       {"--plot absent/out.svg", "--plot: cannot write 'absent/out.svg'"},
@@ -215,6 +221,36 @@ TEST_CASE("bad input to bench gives one error and touches no file") {
   CHECK(shell.out().empty());
   CHECK(shell.file("old") == "kept\n");
   CHECK_FALSE(shell.has_file("new"));
+}
+
+TEST_CASE("bench runs ranks as threads, in one process or in several") {
+  const std::string start = GENERATE("ringfold bench -t 4", "ringfold bench --ranks 4 -t 2",
+                                     "ringfold run --ranks 2 -- ringfold bench -t 2");
+  INFO(start);
+  Shell shell("RINGFOLD_IFNAME=lo " + start +
+              " all_gather -b 4K -e 4K -n 2 --compare-reproducible --json out.json");
+  const json result = json_of(shell);
+  CHECK(result.at("ranks") == 4);
+  CHECK(result.at("device") == "cpu");
+  CHECK(result.at("wrong") == 0);
+  CHECK(result.at("rows").at(1).at("sent_bytes") == 3 << 10);
+}
+
+TEST_CASE("one thread's failure ends the threads that wait for it") {
+  Shell shell("ringfold bench all_reduce -t 3 -e 8 >/dev/full");
+  CHECK(shell.wait() == 1);
+  CHECK_THAT(shell.err(), mentions("No space left"));
+  CHECK(shell.err().find('\n') + 1 == shell.err().size());
+}
+
+TEST_CASE("bench says that there is no GPU, and exits with 3") {
+  const std::string ranks = GENERATE("", "--ranks 2", "-t 2");
+  Shell shell("CUDA_VISIBLE_DEVICES= ringfold bench all_reduce --device cuda --json out " + ranks);
+  CHECK(shell.wait() == 3);
+  CHECK_THAT(shell.err(), mentions("ringfold: --device cuda: no usable GPU: "));
+  CHECK(shell.err().find('\n') + 1 == shell.err().size());
+  CHECK(shell.out().empty());
+  CHECK_FALSE(shell.has_file("out"));
 }
 
 TEST_CASE("bench refuses to start ranks from within a job") {
@@ -242,7 +278,7 @@ TEST_CASE("info shows the build and its settings") {
   Shell shell("RINGFOLD_ALGORITHM=tree ringfold info --json out.json");
   const json info = json_of(shell);
   CHECK_THAT(shell.out(), mentions(info.at("instruction_set")) && mentions("tcp") &&
-                              mentions("RINGFOLD_ALGORITHM=tree\n"));
+                              mentions("cuda") && mentions("RINGFOLD_ALGORITHM=tree\n"));
   for (const char* list : {"transports", "algorithms", "settings"}) {
     CHECK(info.at(list).at(0).contains("name"));
   }

@@ -26,7 +26,8 @@ std::string expect_wrong(const std::string& collective, std::uint64_t least, std
   test::MemoryStore store;
   return test::run_ranks(kRanks, test::kDefaultRanks, [&](int rank) {
     const Context contexts[] = {Context::from_store(store, rank, kRanks, test::on_loopback())};
-    const auto wrong = cli::run_sweep(contexts, sweep).rows.at(0).out_of_place.wrong;
+    const cli::Rig rig{cli::open_cpu(false)};
+    const auto wrong = cli::run_sweep(contexts, rig, sweep).rows.at(0).out_of_place.wrong;
     EXPECT(wrong >= least && wrong <= most);
   });
 }

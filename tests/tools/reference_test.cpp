@@ -125,7 +125,8 @@ TEST_CASE("a sweep reports a collective that misses its last element") {
     return group.all_reduce(shorter.input, shorter.output, call.op);
   };
   const Context contexts[] = {Context::from_environment()};
-  const auto result = cli::run_sweep(contexts, sweep);
+  const cli::Rig rig{cli::open_cpu(false)};
+  const auto result = cli::run_sweep(contexts, rig, sweep);
   CHECK(result.rows.at(0).out_of_place.wrong == 3U);
   CHECK_THAT(cli::table_footer(result), mentions("Out of bounds values : 3 FAILED"));
 }

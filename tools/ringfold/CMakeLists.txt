@@ -3,15 +3,18 @@ find_package(nlohmann_json 3.9 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 
-# Everything but main(), so that tests can link it. It sees the library's public API, and its plans.
+# Everything but main(), so that tests can link it. It sees the library's public API,
 # and its own copy of the plans and their cost model.
 add_library(ringfold_commands STATIC
   arguments.cpp
   bench/collectives.cpp
+  bench/cpu_device.cpp
   bench/layout.cpp
+  bench/nccl.cpp
   bench/options.cpp
   bench/reference.cpp
   bench/report.cpp
+  bench/rig.cpp
   bench/sweep.cpp
   bench/workspace.cpp
   bench_command.cpp
@@ -35,12 +38,21 @@ target_include_directories(ringfold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfold_commands
   PUBLIC ringfold::ringfold ringfold_plan
   PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwloc)
-target_link_libraries(ringfold_commands PRIVATE ringfold_verify)
+target_link_libraries(ringfold_commands PRIVATE ringfold_verify Threads::Threads ${CMAKE_DL_LIBS})
 # These two run once, and optimising them takes longer than building the rest.
 set_source_files_properties(dispatch.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(ringfold_cli main.cpp)
 target_link_libraries(ringfold_cli PRIVATE ringfold_commands)
+if(RINGFOLD_CUDA_FOUND)
+  # The executable chooses the runtime. The static one looks for a driver only when it is called.
+  target_sources(ringfold_commands PRIVATE bench/cuda_device.cpp
+                                           ${PROJECT_SOURCE_DIR}/cuda/runtime.cpp)
+  target_link_libraries(ringfold_commands PRIVATE ringfold_base ringfold_cuda_headers)
+  target_link_libraries(ringfold_cli PRIVATE CUDA::cudart_static)
+else()
+  target_sources(ringfold_commands PRIVATE bench/cuda_absent.cpp)
+endif()
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ringfold_cli PROPERTIES OUTPUT_NAME ringfold
                                               INSTALL_RPATH "$ORIGIN/${bin_to_lib}")

@@ -34,9 +34,9 @@ std::optional<OutputFile> output_file(const Job& job, const Arguments& arguments
 
 int run(const Arguments& arguments) {
   Job job(arguments);
-  Sweep sweep = parse_sweep(arguments);
-  check_memory(sweep, job.local_ranks());
-  if (arguments.text("--plot") && sweep.collective.flow == Flow::none) {
+  const Sweep parsed = parse_sweep(arguments);
+  check_memory(parsed, job.local_ranks());
+  if (arguments.text("--plot") && parsed.collective.flow == Flow::none) {
     throw usage_error("--plot draws against size, which a barrier does not have; use --json");
   }
   const auto json = output_file(job, arguments, "--json");
@@ -45,14 +45,21 @@ int run(const Arguments& arguments) {
     throw usage_error("--json and --plot name the same file");
   }
 
-  return job.run(sweep.modes, [&](std::span<const Context> contexts) {
-    Communicator world = contexts.front().world();
+  return job.run(parsed.modes, [&](Job::Rank& rank) {
+    Communicator world = rank.contexts.front().world();
+    Sweep sweep = parsed;
     sweep.roots = parse_roots(arguments, sweep.collective, world.size());
+    const auto rig = std::make_shared<Rig>();
+    rank.resources = rig;
+    rig->set_up(rank.contexts, sweep);
+
     const bool reports = world.rank() == 0;
-    const SweepObserver printer{
-        [&](std::string_view transport) { print(table_header(sweep, world.size(), transport)); },
-        [&](const Row& row) { print(table_row(sweep, row)); }};
-    const SweepResult result = run_sweep(contexts, sweep, reports ? printer : SweepObserver{});
+    const SweepObserver printer{[&](std::string_view transport) {
+                                  print(table_header(sweep, *rig, world.size(), transport));
+                                },
+                                [&](const Row& row) { print(table_row(sweep, *rig, row)); }};
+    const SweepResult result =
+        run_sweep(rank.contexts, *rig, sweep, reports ? printer : SweepObserver{});
     if (reports) {
       print(table_footer(result));
       if (json) json->write(to_json(result));
@@ -61,6 +68,10 @@ int run(const Arguments& arguments) {
     // A rank that failed now would have its launcher end rank 0 while that is still writing.
     world.barrier();
     if (result.wrong() > 0U) throw Failure(fmt::format("{} wrong elements", *result.wrong()));
+    if (result.nccl_wrong() > 0U) {
+      throw Failure(
+          fmt::format("{} wrong elements from {}", *result.nccl_wrong(), rig->gpus->nccl_name));
+    }
   });
 }
 

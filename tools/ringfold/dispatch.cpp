@@ -28,7 +28,7 @@ std::string overview(std::span<const Command> commands) {
   }
   text += "\nExamples:\n";
   for (const Command& command : commands) text += fmt::format("  {}\n", command.example);
-  return text + "\nExit status: 0 success, 1 failure or wrong results, 2 bad usage.\n";
+  return text + "\nExit status: 0 success, 1 failure or wrong results, 2 bad usage, 3 no GPU.\n";
 }
 
 void declare(CLI::App& app, const Command& command) {

@@ -9,6 +9,7 @@ namespace ringfold::cli {
 
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
+inline constexpr int kExitNoDevice = 3;
 
 class Failure : public std::runtime_error {
  public:

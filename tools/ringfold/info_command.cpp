@@ -32,7 +32,8 @@ int run(const Arguments& arguments) {
   std::optional<OutputFile> json;
   if (const auto path = arguments.text("--json")) json.emplace("--json", *path);
 
-  const Info found = info();
+  Info found = info();
+  found.transports.push_back(device_info());
   print(fmt::format("ringfold {}\n\nInstruction set\n  {} (usable here: {})\n", version(),
                     found.instruction_set, join(found.instruction_sets, ", ")));
   print_features("Transports", found.transports);

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
+#include <mutex>
+#include <thread>
 
 #include "failure.hpp"
 
@@ -16,11 +19,54 @@ int launcher_variable(const char* name) {
   return value == nullptr ? 0 : std::atoi(value);
 }
 
+void release(Job::Rank& rank) {
+  rank.resources.reset();
+  rank.contexts.clear();
+}
+
+// Runs body(0) to body(count - 1), each on a thread. The first exception is rethrown at once, since
+// the other threads may wait for its thread for ever.
+void on_threads(int count, const std::function<void(int)>& body) {
+  struct Shared {
+    std::function<void(int)> body;
+    int running;
+    std::exception_ptr error;
+    std::mutex mutex;
+    std::condition_variable changed;
+  };
+  const auto shared = std::make_shared<Shared>(body, count);
+  std::vector<std::thread> threads;
+  try {
+    for (int index = 0; index < count; ++index) {
+      threads.emplace_back([shared, index] {
+        std::exception_ptr error;
+        try {
+          shared->body(index);
+        } catch (...) {
+          error = std::current_exception();
+        }
+        const std::lock_guard lock(shared->mutex);
+        if (!shared->error) shared->error = std::move(error);
+        --shared->running;
+        shared->changed.notify_one();
+      });
+    }
+    std::unique_lock lock(shared->mutex);
+    shared->changed.wait(lock, [&] { return shared->running == 0 || shared->error; });
+    if (shared->error) std::rethrow_exception(shared->error);
+  } catch (...) {
+    for (std::thread& thread : threads) thread.detach();
+    throw;
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
 }  // namespace
 
 std::vector<Flag> Job::flags_and(const std::vector<Flag>& own) {
   std::vector<Flag> flags = {
       {"--ranks", "N", "Start N ranks on this host [join the launcher's job]"},
+      {"-t,--nthreads", "N", "Ranks in each process, as threads [1]"},
       {"--no-bind", "", "With --ranks: do not bind ranks to cores"},
       {"--transport", "NAME", "auto, or a transport from 'ringfold info' [auto]"}};
   flags.insert(flags.end(), own.begin(), own.end());
@@ -29,6 +75,8 @@ std::vector<Flag> Job::flags_and(const std::vector<Flag>& own) {
 
 Job::Job(const Arguments& arguments) {
   options_.transport = arguments.text("--transport").value_or("");
+  const int threads = arguments.integer("--nthreads", 1, kMaxLocalRanks).value_or(1);
+  ranks_.resize(threads);
   const auto ranks = arguments.integer("--ranks", 1, kMaxLocalRanks);
   if (!ranks) return;
   for (const char* name : {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
@@ -38,27 +86,74 @@ Job::Job(const Arguments& arguments) {
           name, size));
     }
   }
-  launch_ = {.ranks = *ranks, .bind = !arguments.has("--no-bind")};
+  if (*ranks % threads != 0) {
+    throw usage_error(fmt::format("--ranks {} is no multiple of --nthreads {}", *ranks, threads));
+  }
+  launch_ = {.ranks = *ranks / threads, .bind = !arguments.has("--no-bind")};
 }
 
 int Job::local_ranks() const {
-  return launch_ ? launch_->ranks : std::max(1, launcher_variable("LOCAL_WORLD_SIZE"));
+  const int processes =
+      launch_ ? launch_->ranks : std::max(1, launcher_variable("LOCAL_WORLD_SIZE"));
+  return processes * static_cast<int>(ranks_.size());
 }
 
 bool Job::has_first_rank() const { return launch_ || is_first_rank(); }
 
-int Job::run(std::span<const std::optional<bool>> modes,
-             const std::function<void(std::span<const Context>)>& rank_main) {
-  const auto join = [&] {
-    for (const std::optional<bool> mode : modes) {
-      options_.reproducible = mode;
-      contexts_.push_back(Context::from_environment(options_));
-    }
-    rank_main(contexts_);
-    contexts_.clear();
+int Job::run(Modes modes, const RankMain& rank_main) {
+  const bool has_threads = ranks_.size() > 1;
+  const auto process_main = [&] {
+    has_threads ? run_threads(modes, rank_main) : run_alone(modes, rank_main);
     return 0;
   };
-  return launch_ ? launch(*launch_, join) : join();
+  if (launch_) return launch(*launch_, process_main);
+  try {
+    return process_main();
+  } catch (const std::exception& error) {
+    if (!has_threads) throw;
+    // Other threads may still use what unwinding would destroy.
+    complain(error.what());
+    std::_Exit(exit_status(error));
+  }
+}
+
+Options Job::options_for(std::optional<bool> mode) const {
+  Options options = options_;
+  options.reproducible = mode;
+  return options;
+}
+
+void Job::run_alone(Modes modes, const RankMain& rank_main) {
+  Rank& rank = ranks_.front();
+  for (const std::optional<bool> mode : modes)
+    rank.contexts.push_back(Context::from_environment(options_for(mode)));
+  rank_main(rank);
+  release(rank);
+}
+
+void Job::run_threads(Modes modes, const RankMain& rank_main) {
+  // The launcher knows only of processes, so those meet first, to share an id for each context.
+  Communicator processes = Context::from_environment(options_).world();
+  Options rendezvous = options_;
+  if (launch_ || processes.size() == 1) rendezvous.interface_name = "lo";
+  std::vector<UniqueId> ids(modes.size());
+  if (processes.rank() == 0) {
+    for (UniqueId& id : ids) id = UniqueId::create(rendezvous);
+  }
+  processes.broadcast(ids, 0);
+
+  const int threads = static_cast<int>(ranks_.size());
+  const int first = processes.rank() * threads;
+  const int size = processes.size() * threads;
+  on_threads(threads, [this, modes, &rank_main, ids, first, size](int thread) {
+    Rank& rank = ranks_[thread];
+    for (std::size_t i = 0; i < modes.size(); ++i) {
+      rank.contexts.push_back(
+          Context::from_unique_id(ids[i], first + thread, size, options_for(modes[i])));
+    }
+    rank_main(rank);
+    release(rank);
+  });
 }
 
 bool is_first_rank() { return launcher_variable("RANK") == 0; }

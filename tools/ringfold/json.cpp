@@ -50,6 +50,25 @@ void add_measurement(Json& row, const std::string& prefix, const Measurement& me
   row[prefix + "bound_bytes"] = measurement.bound_bytes;
   row[prefix + "iterations"] = measurement.iterations;
   if (measurement.time_ratio) row[prefix + "time_ratio"] = *measurement.time_ratio;
+  if (!measurement.nccl) return;
+  row[prefix + "nccl_time_us"] = measurement.nccl->time_us;
+  row[prefix + "nccl_time_ratio"] = measurement.nccl->time_ratio;
+  row[prefix + "nccl_wrong"] = or_null(measurement.nccl->wrong);
+}
+
+void add_gpus(Json& document, const GpuSetup& setup) {
+  for (const auto& [host, gpu] : setup.seats) {
+    document["gpus"].push_back({{"host", host},
+                                {"index", gpu.index},
+                                {"name", gpu.name},
+                                {"uuid", gpu.uuid},
+                                {"driver", gpu.driver}});
+  }
+  constexpr const char* kSharing[] = {"none", "threads", "processes"};
+  document["gpu_sharing"] = kSharing[static_cast<int>(setup.sharing)];
+  const bool compared = !setup.nccl_name.empty();
+  document["nccl"] = compared ? Json{{"name", setup.nccl_name}, {"path", setup.nccl_path}} : Json();
+  document["why_no_nccl"] = compared ? Json() : Json(setup.why_no_nccl);
 }
 
 }  // namespace
@@ -142,13 +161,19 @@ std::string to_json(const SweepResult& result) {
     add_measurement(entry, "out_of_place_", row.out_of_place);
     rows.push_back(std::move(entry));
   }
-  return dump({{"version", version()},
-               {"collective", result.collective},
-               {"ranks", result.ranks},
-               {"allocator", result.from_allocator},
-               {"wrong", or_null(result.wrong())},
-               {"avg_busbw_gbs", result.average_busbw_gbs()},
-               {"rows", rows}});
+  Json document = {{"version", version()},
+                   {"collective", result.collective},
+                   {"ranks", result.ranks},
+                   {"device", result.gpus ? "cuda" : "cpu"},
+                   {"allocator", result.from_allocator},
+                   {"wrong", or_null(result.wrong())},
+                   {"avg_busbw_gbs", result.average_busbw_gbs()}};
+  if (result.gpus) {
+    add_gpus(document, *result.gpus);
+    document["graph_replays"] = result.graph_replays.value_or(0);
+  }
+  document["rows"] = std::move(rows);
+  return dump(document);
 }
 
 }  // namespace ringfold::cli

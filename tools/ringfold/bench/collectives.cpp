@@ -6,10 +6,9 @@ namespace {
 CallReport shift_along_ring(Communicator& on, const Call& c) {
   const int rank = on.rank();
   const int ranks = on.size();
-  Request requests[] = {on.receive_async(c.output, (rank + ranks - 1) % ranks, 0, c.options),
-                        on.send_async(c.input, (rank + 1) % ranks, 0, c.options)};
-  wait_all(requests);
-  return requests[1].wait();
+  const Outgoing send{c.input, (rank + 1) % ranks};
+  const Incoming receive{c.output, (rank + ranks - 1) % ranks};
+  return on.exchange({&send, 1}, {&receive, 1}, c.options);
 }
 
 constexpr Collective kCollectives[] = {

@@ -114,16 +114,23 @@ std::vector<std::optional<bool>> parse_modes(const Arguments& arguments) {
   return {std::nullopt};
 }
 
-void check_devices(const Arguments& arguments) {
-  for (const char* flag : {"--ngpus", "--nthreads"}) {
-    if (arguments.integer(flag, 1, kLargestNumber) > 1) {
-      throw usage_error(
-          fmt::format("{} must be 1, as each process is one rank; use --ranks for more", flag));
-    }
+void parse_device(const Arguments& arguments, Sweep& sweep) {
+  if (arguments.integer("--ngpus", 1, kLargestNumber) > 1) {
+    throw usage_error("--ngpus must be 1, as each thread is one rank; use --ranks or -t for more");
   }
   const std::string devices[] = {"cpu", "cuda"};
-  if (parse_choice("--device", arguments.text("--device").value_or("cpu"), devices) != 0) {
-    throw usage_error("--device cuda: this build has no CUDA support; use --device cpu");
+  sweep.on_gpu = parse_choice("--device", arguments.text("--device").value_or("cpu"), devices) == 1;
+  // As in nccl-tests, 0 replays mean no graph.
+  if (const auto replays = arguments.integer("--cudagraph", 0, kLargestNumber); replays > 0)
+    sweep.graph_replays = replays;
+  sweep.nccl_file = arguments.text("--nccl");
+  if (sweep.nccl_file == "") throw usage_error("--nccl needs a file, or off");
+  if (sweep.on_gpu && sweep.from_allocator) {
+    throw usage_error("--allocator gives host memory, so it cannot go with --device cuda");
+  }
+  if (!sweep.on_gpu && (sweep.graph_replays || sweep.nccl_file)) {
+    throw usage_error(
+        fmt::format("{} needs --device cuda", sweep.graph_replays ? "--cudagraph" : "--nccl"));
   }
 }
 
@@ -149,19 +156,19 @@ std::vector<Flag> sweep_flags() {
       {"-o,--op", "LIST",
        "sum, prod, min, max, avg, mulsum, and, or, xor, truncated_average, or all [sum]"},
       {"-r,--root", "RANK", "Root rank; all or -1 for each in turn [0]"},
-      {"-g,--ngpus", "1", "Devices in each process"},
-      {"-t,--nthreads", "1", "Ranks in each process"},
+      {"-g,--ngpus", "1", "GPUs for each thread"},
       {"--algorithm", "LIST", "auto, all, or names from 'ringfold info', side by side [auto]"},
       {"--reproducible", "", "Run in reproducible mode"},
       {"--compare-reproducible", "",
        "Run both modes side by side, and print the ratio of their times"},
       {"--allocator", "", "Take the buffers from the library's allocator"},
-      {"--device", "NAME", "Where the buffers are [cpu]"},
+      {"--device", "NAME", "Where the buffers are: cpu or cuda [cpu]"},
+      {"-G,--cudagraph", "N", "Capture the calls in a CUDA graph, and time N replays of it [0]"},
+      {"--nccl", "FILE", "The NCCL to time beside ringfold, or off [NVIDIA's, if it is found]"},
   };
 }
 
 Sweep parse_sweep(const Arguments& arguments) {
-  check_devices(arguments);
   const Collective collective = parse_collective(arguments.operands.front());
   Sweep sweep{
       .collective = collective,
@@ -174,6 +181,7 @@ Sweep parse_sweep(const Arguments& arguments) {
       .checks = arguments.integer("--check", 0, kLargestNumber).value_or(1),
   };
   if (collective.flow == Flow::none) sweep.sizes = {0};
+  parse_device(arguments, sweep);
   parse_algorithms(arguments, sweep);
   return sweep;
 }

@@ -25,9 +25,13 @@ std::string traffic_columns(Text algorithm, Text sent, Text bound) {
   return fmt::format(" {:>18} {:>11} {:>11}", algorithm, sent, bound);
 }
 
-// Ends the line.
 std::string mode_columns(const Sweep& sweep, Text mode, Text ratio) {
-  return sweep.compares_modes() ? fmt::format(" {:>12} {:>6}\n", mode, ratio) : "\n";
+  return sweep.compares_modes() ? fmt::format(" {:>12} {:>6}", mode, ratio) : "";
+}
+
+// For one placement.
+std::string nccl_columns(const Rig& rig, Text time, Text ratio, Text wrong) {
+  return rig.nccl ? fmt::format(" {:>9} {:>6} {:>6}", time, ratio, wrong) : "";
 }
 
 Text mode_name(const Row& row) { return row.reproducible == true ? "reproducible" : "default"; }
@@ -45,6 +49,34 @@ std::string timing_columns(const Measurement& measured) {
                         figure(measured.busbw_gbs), wrong_text(measured.wrong));
 }
 
+std::string nccl_columns(const Rig& rig, const std::optional<NcclMeasurement>& measured) {
+  if (!measured) return nccl_columns(rig, "N/A", "N/A", "N/A");
+  return nccl_columns(rig, figure(measured->time_us), figure(measured->time_ratio),
+                      wrong_text(measured->wrong));
+}
+
+std::string verdict_text(const std::optional<std::uint64_t>& wrong) {
+  return wrong_text(wrong) + (!wrong ? "" : *wrong == 0 ? " OK" : " FAILED");
+}
+
+std::string gpu_lines(const GpuSetup& setup) {
+  std::string text;
+  for (int rank = 0; const auto& [host, gpu] : setup.seats) {
+    text += fmt::format("# Rank {} on {} has GPU {} of {}, driver for CUDA {}: {}\n", rank++, host,
+                        gpu.index, gpu.visible, gpu.driver, gpu.name);
+  }
+  if (setup.sharing == GpuSetup::Sharing::threads) {
+    text += "# Ranks share a GPU as threads, so their kernels run side by side\n";
+  } else if (setup.sharing == GpuSetup::Sharing::processes) {
+    text +=
+        "# Ranks share a GPU as processes, which it time-slices unless MPS runs: these times say "
+        "little; see -t\n";
+  }
+  if (setup.nccl_name.empty()) return text + "# Not beside NCCL: " + setup.why_no_nccl + '\n';
+  return text + fmt::format("# Beside {}, {}; ratio is ringfold's time over its time\n",
+                            setup.nccl_name, setup.nccl_path);
+}
+
 std::string ranks_text(int ranks) { return fmt::format("{} rank{}", ranks, ranks == 1 ? "" : "s"); }
 
 std::string payload_text(const Payload& payload) {
@@ -56,6 +88,8 @@ std::string conditions_text(const Sweep& sweep) {
   std::string text;
   if (sweep.modes.front() == true) text += "reproducible, ";
   if (sweep.from_allocator) text += "buffers from the allocator, ";
+  if (sweep.on_gpu) text += "buffers on the GPU, ";
+  if (sweep.graph_replays) text += fmt::format("graph replays {}, ", *sweep.graph_replays);
   return text + (sweep.checks > 0 ? "every element checked" : "not checked");
 }
 
@@ -68,22 +102,35 @@ void add_point(Chart& chart, const std::string& name, Point point) {
 
 }  // namespace
 
-std::string table_header(const Sweep& sweep, int ranks, std::string_view transport) {
-  const std::string names = timing_columns("time", "algbw", "busbw", "#wrong");
-  const std::string units = timing_columns("(us)", "(GB/s)", "(GB/s)", "");
-  const std::string indent = call_columns("", "", "", "", "");
-  return fmt::format("# ringfold {}: {} on {}, transport {}, {} to {}, {}\n#\n", version(),
-                     sweep.collective.name, ranks_text(ranks), transport,
-                     format_size(static_cast<double>(sweep.sizes.front())),
-                     format_size(static_cast<double>(sweep.sizes.back())), conditions_text(sweep)) +
-         fmt::format("#{}{:^{}}{:>20}\n", indent, "out-of-place", names.size(), "in-place") + '#' +
-         call_columns("size", "count", "type", "redop", "root") + names + names +
-         traffic_columns("algorithm", "sent", "bound") + mode_columns(sweep, "mode", "ratio") +
-         '#' + call_columns("(B)", "(elements)", "", "", "") + units + units +
-         traffic_columns("", "(B)", "(B)") + '\n';
+std::string table_header(const Sweep& sweep, const Rig& rig, int ranks,
+                         std::string_view transport) {
+  const std::string title = fmt::format(
+      "# ringfold {}: {} on {}, transport {}, {} to {}, {}\n", version(), sweep.collective.name,
+      ranks_text(ranks), transport, format_size(static_cast<double>(sweep.sizes.front())),
+      format_size(static_cast<double>(sweep.sizes.back())), conditions_text(sweep));
+  const std::string timing = timing_columns("time", "algbw", "busbw", "#wrong");
+  const std::string timing_units = timing_columns("(us)", "(GB/s)", "(GB/s)", "");
+  const std::string nccl = nccl_columns(rig, "time", "ratio", "#wrong");
+  const std::string nccl_units = nccl_columns(rig, "(us)", "", "");
+  const std::string names = call_columns("size", "count", "type", "redop", "root") + timing +
+                            timing + traffic_columns("algorithm", "sent", "bound") +
+                            mode_columns(sweep, "mode", "ratio");
+  std::string units = call_columns("(B)", "(elements)", "", "", "") + timing_units + timing_units +
+                      traffic_columns("", "(B)", "(B)");
+  std::string groups = fmt::format("{}{:^{}}{:>20}", call_columns("", "", "", "", ""),
+                                   "out-of-place", timing.size(), "in-place");
+  if (rig.nccl) {
+    const Text who = rig.nccl->is_own_adapter() ? "adapter" : "NCCL";
+    groups =
+        fmt::format("{:<{}}{:>{}}{:>{}}", groups, names.size(), fmt::format("{} out-of-place", who),
+                    nccl.size(), fmt::format("{} in-place", who), nccl.size());
+    units = fmt::format("{:<{}}{}{}", units, names.size(), nccl_units, nccl_units);
+  }
+  return fmt::format("{}{}#\n#{}\n#{}{}{}\n#{}\n", title, rig.gpus ? gpu_lines(*rig.gpus) : "",
+                     groups, names, nccl, nccl, units);
 }
 
-std::string table_row(const Sweep& sweep, const Row& row) {
+std::string table_row(const Sweep& sweep, const Rig& rig, const Row& row) {
   const auto& [type, op] = row.payload;
   const Measurement& headline = row.headline();
   return ' ' +
@@ -94,14 +141,18 @@ std::string table_row(const Sweep& sweep, const Row& row) {
                        : timing_columns("N/A", "N/A", "N/A", "N/A")) +
          traffic_columns(headline.algorithm, std::to_string(headline.sent_bytes),
                          std::to_string(headline.bound_bytes)) +
-         mode_columns(sweep, mode_name(row), figure(headline.time_ratio.value_or(1)));
+         mode_columns(sweep, mode_name(row), figure(headline.time_ratio.value_or(1))) +
+         nccl_columns(rig, row.out_of_place.nccl) +
+         nccl_columns(rig, row.in_place ? row.in_place->nccl : std::nullopt) + '\n';
 }
 
 std::string table_footer(const SweepResult& result) {
-  const auto wrong = result.wrong();
-  const Text verdict = !wrong ? "" : *wrong == 0 ? " OK" : " FAILED";
-  return fmt::format("# Out of bounds values : {}{}\n# Avg bus bandwidth    : {:.4g}\n#\n",
-                     wrong_text(wrong), verdict, result.average_busbw_gbs());
+  std::string text = fmt::format("# Out of bounds values : {}\n# Avg bus bandwidth    : {:.4g}\n",
+                                 verdict_text(result.wrong()), result.average_busbw_gbs());
+  if (const auto wrong = result.nccl_wrong())
+    text +=
+        fmt::format("# Wrong values from {} : {}\n", result.gpus->nccl_name, verdict_text(wrong));
+  return text + "#\n";
 }
 
 std::string plot(const SweepResult& result) {
@@ -119,17 +170,24 @@ std::string plot(const SweepResult& result) {
   Chart charts[] = {{size, {bus ? "Bus bandwidth (GB/s)" : "Algorithm bandwidth (GB/s)"}},
                     {size, {"Time (µs)"}}};
   for (const Row& row : result.rows) {
-    std::string name = row.requested_algorithm;
-    if (many_payloads) name += ", " + payload_text(row.payload);
-    if (many_roots) name += fmt::format(", root {}", row.root);
-    if (many_modes) name += fmt::format(", {}", mode_name(row));
+    std::string detail;
+    if (many_payloads) detail += ", " + payload_text(row.payload);
+    if (many_roots) detail += fmt::format(", root {}", row.root);
     const auto bytes = static_cast<double>(row.bytes);
     const Measurement& headline = row.headline();
-    add_point(charts[0], name, {bytes, bus ? headline.busbw_gbs : headline.algbw_gbs});
+    const double bandwidth = bus ? headline.busbw_gbs : headline.algbw_gbs;
+    const std::string name =
+        row.requested_algorithm + detail + (many_modes ? fmt::format(", {}", mode_name(row)) : "");
+    add_point(charts[0], name, {bytes, bandwidth});
     add_point(charts[1], name, {bytes, headline.time_us});
+    if (!headline.nccl || !result.is_first_of_size(row)) continue;
+    const std::string rival = result.gpus->nccl_name + detail;
+    add_point(charts[0], rival, {bytes, bandwidth * headline.nccl->time_ratio});
+    add_point(charts[1], rival, {bytes, headline.nccl->time_us});
   }
-  return render_svg(fmt::format("{}{} on {}, transport {}{}", result.collective,
+  return render_svg(fmt::format("{}{} on {}{}, transport {}{}", result.collective,
                                 first.in_place ? " in place" : "", ranks_text(result.ranks),
+                                result.gpus ? ", " + result.gpus->seats.front().gpu.name : "",
                                 first.headline().transport,
                                 many_payloads ? "" : ", " + payload_text(first.payload)),
                     charts);

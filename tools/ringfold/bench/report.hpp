@@ -7,8 +7,8 @@
 
 namespace ringfold::cli {
 
-std::string table_header(const Sweep& sweep, int ranks, std::string_view transport);
-std::string table_row(const Sweep& sweep, const Row& row);
+std::string table_header(const Sweep& sweep, const Rig& rig, int ranks, std::string_view transport);
+std::string table_row(const Sweep& sweep, const Rig& rig, const Row& row);
 std::string table_footer(const SweepResult& result);
 
 // Bus bandwidth and time of each row's headline against size, as SVG.

@@ -1,7 +1,6 @@
 #include "bench/sweep.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 #include "bench/workspace.hpp"
 #include "ringfold/error.hpp"
@@ -13,6 +12,8 @@ namespace {
 constexpr double kTargetMicroseconds = 25'000;
 constexpr int kLeastIterations = 3;
 constexpr int kMostIterations = 50'000;
+// Building a larger graph would take much longer than replaying it.
+constexpr int kMostCaptured = 1000;
 
 // Contenders take turns for this many rounds, so that a noisy moment hits none of them alone.
 constexpr int kRounds = 5;
@@ -27,19 +28,23 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-// One algorithm in one mode.
+// One algorithm in one mode; or NCCL, on the first mode's buffers.
 struct Contender {
   std::string algorithm;
   std::size_t mode = 0;
+  Nccl* nccl = nullptr;
 };
 
 class Runner {
  public:
-  Runner(std::span<const Context> contexts, const Sweep& sweep)
-      : world_(contexts.front().world()), sweep_(sweep) {
-    for (const Context& context : contexts) {
-      workspaces_.emplace_back(context, sweep.sizes.back(), sweep.from_allocator);
-    }
+  Runner(std::span<const Context> contexts, const Rig& rig, const Sweep& sweep)
+      : world_(contexts.front().world()),
+        device_(*rig.device),
+        sweep_(sweep),
+        replays_(sweep.graph_replays.value_or(1)),
+        rival_{.nccl = rig.nccl.get()} {
+    for (const Context& context : contexts)
+      workspaces_.emplace_back(context, device_, sweep.sizes.back());
     for (const std::string& algorithm : sweep.algorithms) {
       for (std::size_t mode = 0; mode < contexts.size(); ++mode) admit({algorithm, mode});
     }
@@ -52,49 +57,50 @@ class Runner {
                            int root) {
     const Collective& collective = sweep_.collective;
     const std::size_t total = count * (collective.has_shares() ? world_.size() : 1);
-    const std::uint64_t bytes = total * size_of(payload.type);
     Reduction op = payload.op.value_or(Op::sum);
     if (op.op == Op::premultiplied_sum) op.factor = Reference::factor(world_.rank());
-    const Problem problem{
-        collective,   reference, layout_of(collective, total, root, world_.rank(), world_.size()),
-        payload.type, op,        root};
+    const Layout layout = layout_of(collective, total, root, world_.rank(), world_.size());
+    const Problem problem{collective, reference, layout, payload.type, op, root, total};
 
-    for (Workspace& workspace : workspaces_) workspace.fill_for_timing(problem, total);
-    std::vector<Measurement> in_place;
-    if (collective.has_in_place()) in_place = time_all(problem, true, bytes);
-    const std::vector<Measurement> out_of_place = time_all(problem, false, bytes);
+    // Checks come last, as they leave data that is not fit for timing.
+    for (Workspace& workspace : workspaces_) workspace.fill_for_timing(problem);
+    std::vector<Timing> in_place;
+    if (collective.has_in_place()) in_place = time_all(problem, true);
+    std::vector<Timing> out_of_place = time_all(problem, false);
+    for (Timing& timing : out_of_place) timing.wrong = check(problem, false, timing);
+    for (Timing& timing : in_place) timing.wrong = check(problem, true, timing);
 
     std::vector<Row> rows;
     for (std::size_t i = 0; i < contenders_.size(); ++i) {
       const Contender& contender = contenders_[i];
-      Row row{
-          bytes,          count, payload, root, contender.algorithm, sweep_.modes[contender.mode],
-          out_of_place[i]};
-      row.out_of_place.wrong = check(problem, false, contender);
-      if (!in_place.empty())
-        row.in_place.emplace(in_place[i]).wrong = check(problem, true, contender);
-      rows.push_back(std::move(row));
+      Row& row = rows.emplace_back(Row{problem.bytes(), count, payload, root, contender.algorithm,
+                                       sweep_.modes[contender.mode]});
+      row.out_of_place = summarize(out_of_place, i, row.bytes);
+      if (!in_place.empty()) row.in_place = summarize(in_place, i, row.bytes);
     }
     return rows;
   }
 
  private:
   struct Timing {
-    Communicator& group;
+    const Contender& contender;
     Call call;
     int iterations = 0;
     std::vector<double> times;
     CallReport report;
+    std::uint64_t sent_bytes = 0;
+    std::optional<std::uint64_t> wrong;
   };
 
   // An empty call has the library judge the algorithm.
   void admit(const Contender& contender) {
     const std::vector<std::size_t> counts(world_.size());
+    Timing timing{contender,
+                  {.counts = counts,
+                   .options = {.algorithm = contender.algorithm, .stream = device_.stream()}}};
     try {
-      transport_ = sweep_.collective
-                       .call(workspaces_[contender.mode].world(),
-                             {.counts = counts, .options = {contender.algorithm}})
-                       .transport;
+      run(timing, 1);
+      transport_ = timing.report.transport;
       contenders_.push_back(contender);
     } catch (const Error& error) {
       if (!sweep_.skips_refused || error.code() != ErrorCode::invalid_argument) throw;
@@ -107,76 +113,104 @@ class Runner {
     return value;
   }
 
+  // Makes `calls` calls, `times` times. Returns the microseconds that one took on this rank.
+  double run(Timing& timing, int calls, int times = 1) {
+    const Collective& collective = sweep_.collective;
+    Communicator& group = workspaces_[timing.contender.mode].world();
+    Nccl* const nccl = timing.contender.nccl;
+    const auto make_calls = [&] {
+      for (int i = 0; i < calls; ++i) {
+        if (nccl != nullptr) {
+          nccl->call(collective, timing.call);
+        } else {
+          timing.report = collective.call(group, timing.call);
+        }
+      }
+    };
+    const std::uint64_t sent_before = group.statistics().sent_bytes;
+    const double time = device_.run(group, make_calls, times);
+    if (nccl != nullptr) nccl->check();
+    timing.sent_bytes = (group.statistics().sent_bytes - sent_before) / calls / times;
+    return time / calls / times;
+  }
+
   // The mean over ranks of the microseconds that one of `calls` calls takes.
   double time_calls(Timing& timing, int calls) {
-    timing.group.barrier();
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < calls; ++i)
-      timing.report = sweep_.collective.call(timing.group, timing.call);
-    const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
-    return across_ranks(time.count() / calls, Op::average);
+    return across_ranks(run(timing, calls, replays_), Op::average);
   }
 
   // Warms up, and returns how many calls to time.
   int prepare(Timing& timing, std::uint64_t bytes) {
     const int warmups = sweep_.warmups.value_or(short_burst(bytes));
-    for (int i = 0; i < warmups; ++i) sweep_.collective.call(timing.group, timing.call);
+    if (warmups > 0) run(timing, warmups);
     if (sweep_.iterations) return *sweep_.iterations;
-    const double fitting = kTargetMicroseconds / time_calls(timing, short_burst(bytes));
-    return static_cast<int>(std::clamp<double>(fitting, kLeastIterations, kMostIterations));
+    const double fitting = kTargetMicroseconds / time_calls(timing, short_burst(bytes)) / replays_;
+    const int most = sweep_.graph_replays ? kMostCaptured : kMostIterations;
+    return static_cast<int>(std::clamp<double>(fitting, kLeastIterations, most));
   }
 
-  std::vector<Measurement> time_all(const Problem& problem, bool in_place, std::uint64_t bytes) {
+  // A timing for each contender, and then one for NCCL if it can make the call.
+  std::vector<Timing> time_all(const Problem& problem, bool in_place) {
+    const auto timing_of = [&](const Contender& contender) {
+      return Timing{contender,
+                    workspaces_[contender.mode].call(problem, in_place, contender.algorithm)};
+    };
     std::vector<Timing> timings;
-    for (const Contender& contender : contenders_) {
-      Workspace& workspace = workspaces_[contender.mode];
-      timings.push_back(
-          {workspace.world(), workspace.call(problem, in_place, contender.algorithm)});
-      timings.back().iterations = prepare(timings.back(), bytes);
+    timings.reserve(contenders_.size() + 1);
+    for (const Contender& contender : contenders_) timings.push_back(timing_of(contender));
+    if (rival_.nccl != nullptr &&
+        rival_.nccl->matches(problem.collective, timings.front().call, in_place)) {
+      timings.push_back(timing_of(rival_));
     }
+
+    for (Timing& timing : timings) timing.iterations = prepare(timing, problem.bytes());
     for (int round = 0; round < kRounds; ++round) {
       for (Timing& timing : timings) {
         // A round shorter than a burst would mostly measure how unevenly the ranks start.
-        const int rounds = std::clamp(timing.iterations / short_burst(bytes), 1, kRounds);
+        const int rounds = std::clamp(timing.iterations / short_burst(problem.bytes()), 1, kRounds);
         if (round >= rounds) continue;
         timing.times.push_back(time_calls(timing, (timing.iterations + round) / rounds));
       }
     }
-    std::vector<Measurement> all(timings.size());
-    for (std::size_t i = 0; i < all.size(); ++i) {
-      all[i] = summarize(timings[i], bytes);
-      // The default mode refuses no algorithm that the other accepts, so it comes just before.
-      if (contenders_[i].mode > 0) all[i].time_ratio = all[i].time_us / all[i - 1].time_us;
-    }
-    return all;
+    return timings;
   }
 
-  Measurement summarize(const Timing& timing, std::uint64_t bytes) {
+  Measurement summarize(const std::vector<Timing>& timings, std::size_t index,
+                        std::uint64_t bytes) {
+    const Timing& timing = timings[index];
     const double time_us = median(timing.times);
     const double algbw_gbs = time_us > 0 ? static_cast<double>(bytes) / time_us / 1e3 : 0;
-    return {.time_us = time_us,
-            .algbw_gbs = algbw_gbs,
-            .busbw_gbs = algbw_gbs * sweep_.collective.bus_factor(world_.size()),
-            .algorithm = std::string(timing.report.algorithm),
-            .transport = std::string(timing.report.transport),
-            .sent_bytes = across_ranks(timing.report.sent_bytes, Op::max),
-            .bound_bytes = across_ranks(timing.report.bound_bytes, Op::max),
-            .iterations = timing.iterations};
+    Measurement measured{.time_us = time_us,
+                         .algbw_gbs = algbw_gbs,
+                         .busbw_gbs = algbw_gbs * sweep_.collective.bus_factor(world_.size()),
+                         .wrong = timing.wrong,
+                         .algorithm = std::string(timing.report.algorithm),
+                         .transport = std::string(timing.report.transport),
+                         .sent_bytes = across_ranks(timing.sent_bytes, Op::max),
+                         .bound_bytes = across_ranks(timing.report.bound_bytes, Op::max),
+                         .iterations = timing.iterations};
+    // The default mode refuses no algorithm that the other accepts, so it comes just before.
+    if (timing.contender.mode > 0) measured.time_ratio = time_us / median(timings[index - 1].times);
+    if (const Timing& last = timings.back(); last.contender.nccl != nullptr)
+      measured.nccl = {median(last.times), time_us / median(last.times), last.wrong};
+    return measured;
   }
 
-  std::optional<std::uint64_t> check(const Problem& problem, bool in_place,
-                                     const Contender& contender) {
+  std::optional<std::uint64_t> check(const Problem& problem, bool in_place, Timing& timing) {
     if (sweep_.checks == 0) return std::nullopt;
+    Workspace& workspace = workspaces_[timing.contender.mode];
     std::uint64_t wrong = 0;
-    for (int i = 0; i < sweep_.checks; ++i) {
-      wrong += workspaces_[contender.mode].check(problem, in_place, contender.algorithm, ++seed_);
-    }
+    for (int i = 0; i < sweep_.checks; ++i)
+      wrong += workspace.check(problem, in_place, ++seed_, [&] { run(timing, 1); });
     // The total comes through the library under test, so a rank never trusts it below its own.
     return std::max(wrong, across_ranks(wrong, Op::sum));
   }
 
   Communicator world_;
+  Device& device_;
   const Sweep& sweep_;
+  const int replays_;
+  const Contender rival_;
   std::vector<Workspace> workspaces_;
   std::vector<Contender> contenders_;
   std::string_view transport_;
@@ -203,17 +237,31 @@ std::optional<std::uint64_t> SweepResult::wrong() const {
   return total;
 }
 
+std::optional<std::uint64_t> SweepResult::nccl_wrong() const {
+  std::optional<std::uint64_t> total;
+  const auto add = [&](const Measurement& measured) {
+    if (measured.nccl && measured.nccl->wrong) total = total.value_or(0) + *measured.nccl->wrong;
+  };
+  for (const Row& row : rows) {
+    if (!is_first_of_size(row)) continue;
+    add(row.out_of_place);
+    if (row.in_place) add(*row.in_place);
+  }
+  return total;
+}
+
 double SweepResult::average_busbw_gbs() const {
   double total = 0;
   for (const Row& row : rows) total += row.out_of_place.busbw_gbs + row.headline().busbw_gbs;
   return total / static_cast<double>(2 * rows.size());
 }
 
-SweepResult run_sweep(std::span<const Context> contexts, const Sweep& sweep,
+SweepResult run_sweep(std::span<const Context> contexts, const Rig& rig, const Sweep& sweep,
                       const SweepObserver& observer) {
   const Communicator world = contexts.front().world();
-  SweepResult result{std::string(sweep.collective.name), world.size(), sweep.from_allocator};
-  Runner runner(contexts, sweep);
+  SweepResult result{std::string(sweep.collective.name), world.size(), sweep.from_allocator,
+                     sweep.graph_replays, rig.gpus};
+  Runner runner(contexts, rig, sweep);
   if (observer.on_start) observer.on_start(runner.transport());
   for (const Payload payload : sweep.payloads) {
     const Reference reference =

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bench/collectives.hpp"
-#include "ringfold/context.hpp"
+#include "bench/rig.hpp"
 
 namespace ringfold::cli {
 
@@ -34,12 +34,25 @@ struct Sweep {
   // Whether each context is reproducible. Nothing leaves it to the environment.
   std::vector<std::optional<bool>> modes = {std::nullopt};
   bool from_allocator = false;
+  bool on_gpu = false;
+  // If given, calls are captured in a graph, and timed over this many replays of it.
+  std::optional<int> graph_replays;
+  // The library to compare with, or "off". Nothing takes NVIDIA's, if it can be found.
+  std::optional<std::string> nccl_file;
   // Calls for each row and placement. Those not given are chosen for each size.
   std::optional<int> iterations;
   std::optional<int> warmups;
   int checks = 1;
 
   bool compares_modes() const { return modes.size() > 1; }
+};
+
+// The same call by NCCL.
+struct NcclMeasurement {
+  double time_us = 0;
+  // ringfold's time over this one.
+  double time_ratio = 0;
+  std::optional<std::uint64_t> wrong;
 };
 
 // The same on all ranks.
@@ -57,6 +70,7 @@ struct Measurement {
   int iterations = 0;
   // Where modes are compared: the time in reproducible mode over that in the default one.
   std::optional<double> time_ratio;
+  std::optional<NcclMeasurement> nccl;
 };
 
 struct Row {
@@ -78,10 +92,19 @@ struct SweepResult {
   std::string collective;
   int ranks = 1;
   bool from_allocator = false;
+  std::optional<int> graph_replays;
+  std::optional<GpuSetup> gpus;
   std::vector<Row> rows;
 
-  // Both cover all rows and both placements.
+  // The rows of one size, one for each algorithm and mode, all hold the same calls by NCCL.
+  bool is_first_of_size(const Row& row) const {
+    return row.requested_algorithm == rows.front().requested_algorithm &&
+           row.reproducible == rows.front().reproducible;
+  }
+
+  // These cover all rows and both placements.
   std::optional<std::uint64_t> wrong() const;
+  std::optional<std::uint64_t> nccl_wrong() const;
   double average_busbw_gbs() const;
 };
 
@@ -92,8 +115,8 @@ struct SweepObserver {
   std::function<void(const Row&)> on_row;
 };
 
-// All ranks call it with the same sweep, and a context for each of its modes.
-SweepResult run_sweep(std::span<const Context> contexts, const Sweep& sweep,
+// All ranks call it with the same sweep, a context for each of its modes, and a rig that is set up.
+SweepResult run_sweep(std::span<const Context> contexts, const Rig& rig, const Sweep& sweep,
                       const SweepObserver& observer = {});
 
 }  // namespace ringfold::cli

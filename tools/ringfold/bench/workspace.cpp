@@ -1,28 +1,7 @@
 #include "bench/workspace.hpp"
 
-#include <fmt/core.h>
-
-#include <cstdlib>
-
-#include "failure.hpp"
-#include "parse.hpp"
-
 namespace ringfold::cli {
 namespace {
-
-std::shared_ptr<void> allocate(const Context& context, std::uint64_t bytes, bool from_allocator) {
-  if (from_allocator) {
-    const auto owner = std::make_shared<Allocation>(context.allocate(bytes));
-    return {owner, owner->data()};
-  }
-  constexpr std::size_t kPage = 4096;
-  std::shared_ptr<void> memory(std::aligned_alloc(kPage, (bytes / kPage + 1) * kPage), &std::free);
-  if (!memory) {
-    throw Failure(fmt::format("cannot allocate {}; lower --maxbytes",
-                              format_size(static_cast<double>(bytes))));
-  }
-  return memory;
-}
 
 Buffer slice(void* data, DataType type, std::size_t first, std::size_t count) {
   return {static_cast<std::byte*>(data) + first * size_of(type), count, type};
@@ -34,49 +13,53 @@ Buffer part(const Buffer& buffer, const Stretch& stretch) {
 
 }  // namespace
 
-Workspace::Workspace(const Context& context, std::uint64_t bytes, bool from_allocator)
+Workspace::Workspace(const Context& context, Device& device, std::uint64_t bytes)
     : world_(context.world()),
-      input_(allocate(context, bytes, from_allocator)),
-      output_(allocate(context, bytes, from_allocator)) {}
+      device_(device),
+      input_(device.allocate(context, bytes)),
+      output_(device.allocate(context, bytes)) {}
 
-Buffer Workspace::input(const Problem& problem, bool in_place) const {
+Buffer Workspace::input(const Problem& problem, bool in_place, View view) const {
   const Side& side = problem.layout.input;
-  return slice((in_place ? output_ : input_).get(), problem.type,
+  return slice((in_place ? output_ : input_).*view, problem.type,
                in_place ? side.in_place_first : 0, side.count());
 }
 
-Buffer Workspace::output(const Problem& problem, bool in_place) const {
+Buffer Workspace::output(const Problem& problem, bool in_place, View view) const {
   const Side& side = problem.layout.output;
-  return slice(output_.get(), problem.type, in_place ? side.in_place_first : 0, side.count());
+  return slice(output_.*view, problem.type, in_place ? side.in_place_first : 0, side.count());
 }
 
 Call Workspace::call(const Problem& problem, bool in_place, std::string_view algorithm) const {
-  return {input(problem, in_place),
-          output(problem, in_place),
+  return {input(problem, in_place, &Memory::data),
+          output(problem, in_place, &Memory::data),
           problem.op,
           problem.root,
           problem.layout.counts,
-          {algorithm}};
+          {.algorithm = algorithm, .stream = device_.stream()}};
 }
 
-void Workspace::fill_for_timing(const Problem& problem, std::size_t total) {
+void Workspace::fill_for_timing(const Problem& problem) {
   // Filling the output too keeps its page faults out of the timing.
-  problem.reference.fill({input_.get(), total, problem.type}, 0);
-  problem.reference.fill_steady({output_.get(), total, problem.type});
+  problem.reference.fill({input_.mirror, problem.total, problem.type}, 0);
+  problem.reference.fill_steady({output_.mirror, problem.total, problem.type});
+  for (const Memory memory : {input_, output_}) device_.upload(memory, problem.bytes());
 }
 
-std::uint64_t Workspace::check(const Problem& problem, bool in_place, std::string_view algorithm,
-                               std::uint64_t seed) {
+std::uint64_t Workspace::check(const Problem& problem, bool in_place, std::uint64_t seed,
+                               const std::function<void()>& run) {
   const Reference& reference = problem.reference;
   const Layout& layout = problem.layout;
-  const Buffer from = input(problem, in_place);
-  const Buffer to = output(problem, in_place);
+  const Buffer from = input(problem, in_place, &Memory::mirror);
+  const Buffer to = output(problem, in_place, &Memory::mirror);
   for (const Stretch& one : layout.output.stretches)
     reference.poison(part(to, one), seed, one.stream);
   for (const Stretch& one : layout.input.stretches)
     reference.fill(part(from, one), seed, one.stream);
 
-  problem.collective.call(world_, call(problem, in_place, algorithm));
+  for (const Memory memory : {input_, output_}) device_.upload(memory, problem.bytes());
+  run();
+  for (const Memory memory : {input_, output_}) device_.download(memory, problem.bytes());
 
   std::uint64_t wrong = 0;
   for (const Stretch& one : layout.output.stretches) {

@@ -1,11 +1,9 @@
 // One rank's two buffers in one context, and the calls that use them.
 #pragma once
 
-#include <memory>
-
+#include "bench/device.hpp"
 #include "bench/layout.hpp"
 #include "bench/reference.hpp"
-#include "ringfold/context.hpp"
 
 namespace ringfold::cli {
 
@@ -17,11 +15,15 @@ struct Problem {
   DataType type;
   Reduction op;
   int root;
+  // Elements in the larger buffer.
+  std::size_t total;
+
+  std::size_t bytes() const { return total * size_of(type); }
 };
 
 class Workspace {
  public:
-  Workspace(const Context& context, std::uint64_t bytes, bool from_allocator);
+  Workspace(const Context& context, Device& device, std::uint64_t bytes);
 
   Communicator& world() { return world_; }
 
@@ -29,20 +31,24 @@ class Workspace {
   Call call(const Problem& problem, bool in_place, std::string_view algorithm) const;
 
   // Makes the buffers fit for any number of calls, in place or not.
-  void fill_for_timing(const Problem& problem, std::size_t total);
+  void fill_for_timing(const Problem& problem);
 
-  // Makes one call on fresh data. Returns how many elements on this rank are then wrong.
-  std::uint64_t check(const Problem& problem, bool in_place, std::string_view algorithm,
-                      std::uint64_t seed);
+  // Has `run` make one call on fresh data. Returns how many elements on this rank are then wrong.
+  std::uint64_t check(const Problem& problem, bool in_place, std::uint64_t seed,
+                      const std::function<void()>& run);
 
  private:
-  Buffer input(const Problem& problem, bool in_place) const;
-  Buffer output(const Problem& problem, bool in_place) const;
+  // One of a Memory's two addresses.
+  using View = void* Memory::*;
+
+  Buffer input(const Problem& problem, bool in_place, View view) const;
+  Buffer output(const Problem& problem, bool in_place, View view) const;
 
   Communicator world_;
-  std::shared_ptr<void> input_;
+  Device& device_;
+  Memory input_;
   // Calls in place use this one alone.
-  std::shared_ptr<void> output_;
+  Memory output_;
 };
 
 }  // namespace ringfold::cli
