@@ -33,6 +33,7 @@ struct Info {
   // The instruction set that reductions use, and all that they could use here, best first.
   std::string instruction_set;
   std::vector<std::string> instruction_sets;
+  // Those built in; see module_info() for the rest.
   std::vector<FeatureInfo> transports;
   // Fast paths that the machine may refuse, such as single-copy transfer.
   std::vector<FeatureInfo> features;
@@ -46,8 +47,8 @@ RINGFOLD_API std::string_view version() noexcept;
 // Probes the machine; contacts no other process. Throws if a RINGFOLD_* variable has a bad value.
 RINGFOLD_API Info info();
 
-// The CUDA devices that this process can use, or why there are none. It starts CUDA, which a child
-// forked afterwards cannot use.
-RINGFOLD_API FeatureInfo device_info();
+// The transports that are modules, such as ucx and cuda_ipc. It loads them, which starts CUDA and
+// UCX, so a child that is forked afterwards can use neither.
+RINGFOLD_API std::vector<FeatureInfo> module_info();
 
 }  // namespace ringfold

@@ -98,6 +98,10 @@ class RINGFOLD_API Link {
   // connection". It is set only once all that the peer flushed can be polled, and at the latest by
   // the first disarm() after that. It makes no system call.
   virtual std::string_view gone() const = 0;
+
+  // The engine has long been waiting for this peer. A link that connects on first use connects now,
+  // so that gone() can tell. Opening, polling and closing a channel are not uses; sending is.
+  virtual void expect() {}
 };
 
 // What a transport is made from.
@@ -108,12 +112,16 @@ struct Setup {
   std::array<std::byte, 16> job_id{};
   // A numeric IP address of this host that the other ranks can reach.
   std::string host_address;
+  // A peer that a link cannot connect to within this time is gone.
+  std::chrono::milliseconds connect_timeout = std::chrono::seconds(60);
 };
 
 struct Peer {
   int rank = 0;
   // What the peer's address() returned.
   std::string address;
+  // If false, as it then is at both ends, the link may wait with connecting until its first use.
+  bool prove = true;
 };
 
 // The outcome of connecting to one peer: a link, which the transport owns, or why there is none.
@@ -149,10 +157,27 @@ class RINGFOLD_API Transport {
   // reading with a timeout, and calls disarm(). The descriptor becomes readable when, after arm(),
   // a message, credit, a flush or a peer's end may have come, and does not stay so for events that
   // the engine has no use for yet. arm() returns false if there is work to do instead of sleeping;
-  // disarm() follows either way.
+  // disarm() follows either way. With no descriptor, -1, the engine sleeps only briefly.
   virtual int descriptor() const = 0;
   virtual bool arm() = 0;
   virtual void disarm() = 0;
+
+  // If false, the engine starts no thread that uses it: calls then advance only while their caller
+  // tests or waits, and device calls are refused.
+  virtual bool works_in_background() const { return true; }
+};
+
+// Changes when a module has to be built again.
+inline constexpr int kInterfaceVersion = 1;
+
+// RINGFOLD_TRANSPORT=NAME loads libringfold_transport_NAME.so, which defines
+//   extern "C" RINGFOLD_API const ringfold::transport::Module ringfold_transport_module{...};
+struct Module {
+  int interface_version = kInterfaceVersion;
+  // What it is, in a few words.
+  const char* summary = "";
+  // Throws, saying why, if this rank cannot use it.
+  std::unique_ptr<Transport> (*make)(const Setup& setup) = nullptr;
 };
 
 }  // namespace ringfold::transport

@@ -6,13 +6,15 @@
 #include "base/errors.hpp"
 #include "bootstrap/exchange.hpp"
 #include "engine/group.hpp"
+#include "engine/transport_kinds.hpp"
 
 namespace ringfold {
 namespace detail {
 namespace {
 
 JoinOptions join_options(const Settings& settings) {
-  return {settings.timeout, settings.interface_name, settings.log_level};
+  return {settings.timeout, settings.interface_name, settings.log_level, settings.module_path,
+          settings.transport == kMpiTransport};
 }
 
 template <typename Join>

@@ -1,10 +1,12 @@
 #include "ringfold/info.hpp"
 
+#include <functional>
+
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
 #include "engine/device_runner.hpp"
-#include "engine/mesh.hpp"
 #include "engine/settings.hpp"
+#include "engine/transport_kinds.hpp"
 #include "reduce/reduce.hpp"
 #include "transports/shm/shm.hpp"
 
@@ -12,13 +14,20 @@ namespace ringfold {
 namespace detail {
 namespace {
 
-FeatureInfo probe(const TransportKind& kind) {
+FeatureInfo probe(std::string_view name, const std::function<std::string()>& describe) {
   try {
-    kind.make({.host_address = "127.0.0.1"});
-    return {std::string(kind.name), true, std::string(kind.summary)};
-  } catch (const Error& error) {
-    return {std::string(kind.name), false, error.what()};
+    return {std::string(name), true, describe()};
+  } catch (...) {
+    return {std::string(name), false, current_error().what()};
   }
+}
+
+FeatureInfo probe_transport(std::string_view name, const Settings& settings) {
+  return probe(name, [&] {
+    const transport::Module& module = transport_module(name, settings.module_path);
+    module.make({.host_address = "127.0.0.1"});
+    return module.summary;
+  });
 }
 
 FeatureInfo probe_single_copy(const Settings& settings) {
@@ -36,7 +45,9 @@ Info gather_info() {
             .features = {probe_single_copy(settings)},
             .settings = describe_settings()};
   for (const KernelSet& set : kernel_sets()) info.instruction_sets.emplace_back(set.name);
-  for (const TransportKind& kind : transport_kinds()) info.transports.push_back(probe(kind));
+  for (const std::string_view name : {kSharedMemoryTransport, kTcpTransport}) {
+    info.transports.push_back(probe_transport(name, settings));
+  }
   for (const Algorithm* algorithm : algorithms()) {
     const bool allowed = algorithm->direct || !settings.reproducible;
     AlgorithmInfo& entry = info.algorithms.emplace_back(AlgorithmInfo{
@@ -46,6 +57,17 @@ Info gather_info() {
       entry.collectives.emplace_back(to_string(method.collective));
   }
   return info;
+}
+
+std::vector<FeatureInfo> probe_modules() {
+  const Settings settings = read_settings({});
+  std::vector<FeatureInfo> all{
+      probe_transport(kUcxTransport, settings),
+      probe(kDeviceTransport, [&] { return device_module(settings).describe(); })};
+  for (const std::string& name : added_transports(settings.module_path)) {
+    all.push_back(probe_transport(name, settings));
+  }
+  return all;
 }
 
 }  // namespace
@@ -61,16 +83,12 @@ Info info() {
   }
 }
 
-FeatureInfo device_info() {
-  const detail::Settings settings = detail::read_settings({});
-  FeatureInfo found{.name = std::string(detail::kDeviceTransport)};
+std::vector<FeatureInfo> module_info() {
   try {
-    found.detail = detail::device_module(settings).describe();
-    found.available = true;
+    return detail::probe_modules();
   } catch (...) {
-    found.detail = detail::current_error().what();
+    throw detail::current_error();
   }
-  return found;
 }
 
 }  // namespace ringfold

@@ -28,7 +28,11 @@ Request& Request::operator=(Request&& other) noexcept = default;
 Request::~Request() = default;
 
 bool Request::test() {
-  if (call_ && !call_->operation().done.load(std::memory_order_acquire)) return false;
+  const auto done = [&] { return call_->operation().done.load(std::memory_order_acquire); };
+  if (call_ && !done()) {
+    call_->group->runtime()->driver.lend_a_hand();
+    if (!done()) return false;
+  }
   wait();
   return true;
 }

@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "base/log.hpp"
+#include "base/modules.hpp"
 #include "ringfold/error.hpp"
 #include "ringfold/startup.hpp"
+#include "ringfold/transport.hpp"
 
 namespace ringfold::detail {
 
@@ -22,6 +24,9 @@ struct JoinOptions {
   // An interface name or a numeric address of this host; empty to choose one.
   std::string interface_name;
   LogLevel log_level = LogLevel::warn;
+  ModulePath module_path;
+  // The user has forced the mpi transport.
+  bool wants_mpi = false;
 };
 
 class Exchange {
@@ -41,6 +46,15 @@ class Exchange {
   // Makes the other ranks' present or next all_gather() throw this cause, blamed on this rank
   // unless it names a culprit already. Does nothing after all_gather() has thrown.
   virtual void abandon(const Error& cause) noexcept = 0;
+
+  // Ranks that met through MPI can also move their data through it. The transport may outlive the
+  // exchange.
+  virtual bool has_transport() const { return false; }
+  virtual std::unique_ptr<transport::Transport> make_transport(const transport::Setup&) {
+    throw Error(ErrorCode::unsupported,
+                "the ranks did not meet through MPI: start them with an MPI launcher and "
+                "Context::from_environment(), or from an MPI_Comm");
+  }
 };
 
 std::unique_ptr<Exchange> join_from_environment(const JoinOptions& options);

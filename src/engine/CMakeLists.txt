@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 ringfold_add_part(ringfold_engine SOURCES ${sources}
   USES ringfold_base ringfold_bootstrap ringfold_device ringfold_plan ringfold_reduce ringfold_shm
-       ringfold_tcp ${CMAKE_DL_LIBS})
+       ringfold_tcp)
 target_compile_definitions(ringfold_engine PUBLIC RINGFOLD_VERSION="${PROJECT_VERSION}")

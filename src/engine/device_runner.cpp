@@ -6,10 +6,10 @@
 #include "base/errors.hpp"
 #include "engine/call_sizes.hpp"
 #include "engine/device_transfers.hpp"
-#include "engine/modules.hpp"
 #include "engine/roster.hpp"
 #include "engine/runtime.hpp"
 #include "engine/transfer.hpp"
+#include "engine/transport_kinds.hpp"
 #include "ringfold/communicator.hpp"
 
 namespace ringfold::detail {
@@ -21,7 +21,7 @@ using device::Path;
 std::pair<Path, Path> allowed_paths(std::string_view transport) {
   if (transport == kAuto) return {Path::peer, Path::proxied};
   if (transport == kDeviceTransport) return {Path::peer, Path::staged};
-  const Path only = transport_named(transport)->mapped ? Path::staged : Path::proxied;
+  const Path only = is_mapped(transport) ? Path::staged : Path::proxied;
   return {only, only};
 }
 
@@ -56,8 +56,8 @@ Machine machine_of(const device::Topology& topology, int hosts) {
 }  // namespace
 
 const device::Module& device_module(const Settings& settings) {
-  const auto& module =
-      *static_cast<const device::Module*>(load_module("cuda", device::kModuleSymbol, settings));
+  const auto& module = *static_cast<const device::Module*>(
+      load_module("cuda", device::kModuleSymbol, settings.module_path));
   if (std::string_view(module.version) != RINGFOLD_VERSION) {
     fail(ErrorCode::unsupported, "the cuda module is of ringfold {}, but the library is of {}",
          module.version, RINGFOLD_VERSION);
@@ -72,6 +72,11 @@ DeviceRunner::DeviceRunner(const Roster& roster, int device, const device::Gathe
   gather([&] {
     if (device < kCurrentDevice) {
       fail(ErrorCode::invalid_argument, "the device is {}, but must be 0 or more", device);
+    }
+    if (!runtime.mesh.works_in_background()) {
+      fail(ErrorCode::unsupported,
+           "device calls need a thread of ringfold's own, which its transport forbids; with mpi, "
+           "initialise MPI with MPI_THREAD_MULTIPLE");
     }
     module = &device_module(runtime.settings);
     runtime.device_watch.start();

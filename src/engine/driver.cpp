@@ -4,6 +4,7 @@
 #include "base/system.hpp"
 #include "engine/group.hpp"
 #include "engine/health.hpp"
+#include "engine/mesh.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -13,7 +14,8 @@ constexpr unsigned kBusyRoundsBetweenInspections = 1024;
 
 }  // namespace
 
-Driver::Driver(const Mesh& mesh, Health& health) : health_(health), waiter_(mesh) {}
+Driver::Driver(const Mesh& mesh, Health& health)
+    : mesh_(mesh), has_background_(mesh.works_in_background()), health_(health), waiter_(mesh) {}
 
 Driver::~Driver() {
   if (!progress_thread_.joinable()) return;
@@ -46,10 +48,7 @@ inline void Driver::drive_until(Done done, bool background) {
         });
       }
     } catch (...) {
-      // A transport has failed as a whole.
-      for (Group* group = active_; group != nullptr; group = group->next_listed) {
-        group->fail_with_current_error();
-      }
+      fail_all();
     }
   }
 }
@@ -95,12 +94,34 @@ void Driver::exclusively(const std::function<void()>& chore) noexcept {
 void Driver::submit(Operation& operation) {
   {
     const std::lock_guard lock(mutex_);
-    if (!progress_thread_.joinable()) {
+    if (has_background_ && !progress_thread_.joinable()) {
       progress_thread_ = start_thread("ringfold", [this] { run_in_background(); });
     }
     enqueue(operation);
   }
   changed_.notify_all();
+}
+
+void Driver::lend_a_hand() noexcept {
+  constexpr int kRounds = 64;
+  constexpr std::chrono::milliseconds kBetweenInspections{1};
+  if (has_background_ || !try_take_baton()) return;
+  admit_queued();
+  try {
+    for (int round = 0; round < kRounds; ++round) {
+      const bool pumped = waiter_.pump();
+      if (!advance_all() && !pumped) break;
+    }
+    if (const Deadline now = Clock::now(); now >= next_inspection_) {
+      next_inspection_ = now + kBetweenInspections;
+      mesh_.notice_departures();
+      advance_all();
+      inspect_all();
+    }
+  } catch (...) {
+    fail_all();
+  }
+  return_baton();
 }
 
 void Driver::enqueue(Operation& operation) {
@@ -204,6 +225,13 @@ inline void Driver::finish(Operation& operation) {
   // Its owner may free it from here on.
   operation.done.store(true, std::memory_order_release);
   if (waiting_callers_ != 0) changed_.notify_all();
+}
+
+// A transport has failed as a whole.
+void Driver::fail_all() noexcept {
+  for (Group* group = active_; group != nullptr; group = group->next_listed) {
+    group->fail_with_current_error();
+  }
 }
 
 Deadline Driver::inspect_all() {

@@ -35,6 +35,8 @@ class Driver {
 
   // Returns at once. Throws, having started nothing, if there can be no progress thread.
   void submit(Operation& operation);
+  // Where the transports forbid a progress thread, does a bounded amount of its work.
+  void lend_a_hand() noexcept;
   void await(Operation& operation) noexcept;
 
   // Runs `chore`, which must not throw, under the baton, after all earlier calls were admitted.
@@ -55,7 +57,10 @@ class Driver {
   bool advance_all();
   void finish(Operation& operation);
   Deadline inspect_all();
+  void fail_all() noexcept;
 
+  const Mesh& mesh_;
+  const bool has_background_;
   Health& health_;
   Waiter waiter_;
 
@@ -68,6 +73,7 @@ class Driver {
 
   // Under the baton: the groups that have calls.
   Group* active_ = nullptr;
+  Deadline next_inspection_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/pairing.hpp"
 #include "engine/runtime.hpp"
+#include "engine/transport_kinds.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -43,6 +45,7 @@ Roster::Roster(Runtime& shared, GroupId group_id, std::string group_name,
       members(std::move(world_ranks)),
       rank(own_rank),
       hosts(hosts_of(runtime.mesh, members)),
+      ring(host_by_host(hosts)),
       layout(layout_of(runtime.mesh, members)),
       transports(runtime.mesh.transports_to(members)) {
   runtime.log(LogLevel::info, "group {}: {} ranks on {} hosts, linked by {}", name, size(),
@@ -53,7 +56,7 @@ Port Roster::port(int peer, int channel) {
   const Member& member = runtime.mesh.members[members[peer]];
   std::unique_ptr<transport::Channel>& opened = channels_[{peer, channel}];
   if (!opened) opened = member.link->open(channel_id(id, channel));
-  return {opened.get(), members[peer], member.kind->mapped};
+  return {opened.get(), members[peer], is_mapped(member.transport)};
 }
 
 // A transport keeps a channel until both ends have closed it, and a peer may have used one that

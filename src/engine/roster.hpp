@@ -43,6 +43,8 @@ class Roster {
   const int rank;
   // By member.
   const std::vector<int> hosts;
+  // See RankView.
+  const std::vector<int> ring;
   const Layout layout;
   const std::string_view transports;
 

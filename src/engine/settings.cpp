@@ -12,7 +12,7 @@
 
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
-#include "engine/mesh.hpp"
+#include "engine/transport_kinds.hpp"
 #include "reduce/reduce.hpp"
 
 namespace ringfold::detail {
@@ -72,6 +72,17 @@ struct Value {
   }
 };
 
+std::string_view transport_from(const Value& value, const ModulePath& path) {
+  if (same_name(value.text, kAuto)) return kAuto;
+  std::vector<std::string_view> names{kAuto};
+  names.insert(names.end(), std::begin(kHostTransports), std::end(kHostTransports));
+  names.push_back(kDeviceTransport);
+  const std::vector<std::string> added = added_transports(path);
+  names.insert(names.end(), added.begin(), added.end());
+  const std::string_view name = value.one_of(names);
+  return joined_names({&name, 1});
+}
+
 struct Definition {
   const char* variable;
   std::string_view fallback;
@@ -83,13 +94,19 @@ struct Definition {
 };
 
 const Definition kDefinitions[] = {
+    // It comes first because it decides which transports there are.
+    {"RINGFOLD_MODULE_PATH", kAuto, "folders, between colons, that are searched first for modules",
+     "", nullptr,
+     [](Settings& settings, const Value& value) {
+       std::istringstream folders(same_name(value.text, kAuto) ? "" : value.text);
+       for (std::string folder; std::getline(folders, folder, ':');) {
+         if (!folder.empty()) settings.module_path.push_back(folder);
+       }
+     }},
     {"RINGFOLD_TRANSPORT", kAuto, "how bytes move between ranks", "the transport option",
      [](const Options& options) { return options.transport; },
      [](Settings& settings, const Value& value) {
-       std::vector<std::string_view> names{kAuto};
-       for (const TransportKind& kind : transport_kinds()) names.push_back(kind.name);
-       names.push_back(kDeviceTransport);
-       settings.transport = value.one_of(names);
+       settings.transport = transport_from(value, settings.module_path);
      }},
     {"RINGFOLD_ALGORITHM", kAuto, "the algorithm; auto chooses by size and layout",
      "the algorithm option", [](const Options& options) { return options.algorithm; },
@@ -134,14 +151,6 @@ const Definition kDefinitions[] = {
        std::vector<std::string_view> names{kAuto};
        for (const KernelSet& set : kernel_sets()) names.push_back(set.name);
        settings.kernels = &kernel_sets()[std::max<std::size_t>(value.index_in(names), 1) - 1];
-     }},
-    {"RINGFOLD_MODULE_PATH", kAuto, "folders, between colons, that are searched first for modules",
-     "", nullptr,
-     [](Settings& settings, const Value& value) {
-       std::istringstream folders(same_name(value.text, kAuto) ? "" : value.text);
-       for (std::string folder; std::getline(folders, folder, ':');) {
-         if (!folder.empty()) settings.module_path.push_back(folder);
-       }
      }},
     {"RINGFOLD_LOG", "warn", "what goes to stderr: off, warn, info or debug", "", nullptr,
      [](Settings& settings, const Value& value) {

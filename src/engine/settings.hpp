@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/log.hpp"
+#include "base/modules.hpp"
 #include "ringfold/info.hpp"
 #include "ringfold/startup.hpp"
 
@@ -28,7 +29,7 @@ struct Settings {
   std::string host_id;
   SingleCopy single_copy = SingleCopy::automatic;
   const KernelSet* kernels = nullptr;
-  std::vector<std::string> module_path;
+  ModulePath module_path;
   LogLevel log_level = LogLevel::warn;
 };
 

@@ -10,6 +10,8 @@ namespace ringfold::detail {
 
 Deadline Stall::watch(const Roster& roster, const Wait& wait, Deadline now) {
   constexpr std::chrono::minutes kWarnEvery{1};
+  constexpr std::chrono::milliseconds kExpectAfter{50};
+  constexpr std::chrono::milliseconds kExpectAnyAfter{500};
   if (since_ == Deadline{}) {
     since_ = now;
     next_warning_ = now + kWarnEvery;
@@ -20,6 +22,12 @@ Deadline Stall::watch(const Roster& roster, const Wait& wait, Deadline now) {
   const auto waiter = [&] {
     return fmt::format("rank {} in {} of group {}", roster.world_rank(), wait.call(), roster.name);
   };
+
+  // Not at once: a peer that is only late connects by itself when it sends.
+  const Deadline expect_from = since_ + (wait.any_will_do ? kExpectAnyAfter : kExpectAfter);
+  if (now >= expect_from) {
+    for (const int peer : wait.peers) members[peer].link->expect();
+  }
 
   const auto is_gone = [&](int peer) { return !members[peer].link->gone().empty(); };
   const auto gone = std::find_if(wait.peers.begin(), wait.peers.end(), is_gone);

@@ -5,6 +5,7 @@
 
 #include "base/errors.hpp"
 #include "engine/mesh.hpp"
+#include "engine/transport_kinds.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -22,12 +23,16 @@ constexpr std::chrono::microseconds kYieldTime{1000};
 // Bounds the harm of a wake-up that was missed.
 constexpr std::chrono::milliseconds kLongestSleep{100};
 
+// For a transport that cannot wake anyone. A nap is a small part of the wait so far, up to this.
+constexpr Clock::duration kLongestNap = std::chrono::milliseconds(4);
+constexpr int kNapsPerWait = 16;
+
 }  // namespace
 
 Waiter::Waiter(const Mesh& mesh) : mesh_(mesh), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!alarm_) fail_system("eventfd");
   for (const Member& member : mesh.members)
-    pumped_ |= member.kind != nullptr && !member.kind->mapped;
+    pumped_ |= member.link != nullptr && !is_mapped(member.transport);
   // With more ranks than processors, a spinning rank keeps the one that it waits for from running.
   if (mesh.members[mesh.rank].crowding <= 1) {
     patience_ = pumped_ ? 0 : kPatience;
@@ -36,6 +41,7 @@ Waiter::Waiter(const Mesh& mesh) : mesh_(mesh), alarm_(eventfd(0, EFD_CLOEXEC | 
   descriptors_.push_back({alarm_.get(), POLLIN, 0});
   for (const auto& transport : mesh.transports) {
     descriptors_.push_back({transport->descriptor(), POLLIN, 0});
+    naps_ |= transport->descriptor() < 0;
   }
 }
 
@@ -60,10 +66,16 @@ void Waiter::sleep(const std::function<Deadline()>& last_look) {
   asleep_.store(true);
   bool may_sleep = true;
   for (const auto& transport : mesh_.transports) may_sleep &= transport->arm();
-  const Deadline until = std::min(last_look(), Clock::now() + kLongestSleep);
-  const int timeout = may_sleep ? poll_timeout(until) : 0;
-  // A signal only ends the sleep early.
-  if (timeout > 0) ::poll(descriptors_.data(), descriptors_.size(), timeout);
+  const Deadline until = last_look();
+  const Deadline now = Clock::now();
+  if (may_sleep && until > now) {
+    const Clock::duration waited = now - yield_until_ + kYieldTime;
+    const std::chrono::nanoseconds longest =
+        naps_ ? std::min(waited / kNapsPerWait, kLongestNap) : kLongestSleep;
+    const timespec timeout{0, std::min(until - now, longest).count()};
+    // A signal only ends the sleep early.
+    ::ppoll(descriptors_.data(), descriptors_.size(), &timeout, nullptr);
+  }
   asleep_.store(false, std::memory_order_relaxed);
   if (eventfd_t alarms = 0; std::exchange(descriptors_[0].revents, 0) != 0) {
     eventfd_read(alarm_.get(), &alarms);

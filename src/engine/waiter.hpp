@@ -48,12 +48,15 @@ class Waiter {
   // From any thread, after a sequentially consistent store that `last_look` will see.
   void wake();
 
- private:
+  // Advances the transports, and returns whether anything moved.
   bool pump();
+
+ private:
   bool yield(bool background);
 
   const Mesh& mesh_;
   bool pumped_ = false;
+  bool naps_ = false;
   unsigned patience_ = 0;
   unsigned spins_ = 0;
   unsigned idle_rounds_ = 0;

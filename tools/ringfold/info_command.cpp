@@ -33,7 +33,7 @@ int run(const Arguments& arguments) {
   if (const auto path = arguments.text("--json")) json.emplace("--json", *path);
 
   Info found = info();
-  found.transports.push_back(device_info());
+  for (FeatureInfo& module : module_info()) found.transports.push_back(std::move(module));
   print(fmt::format("ringfold {}\n\nInstruction set\n  {} (usable here: {})\n", version(),
                     found.instruction_set, join(found.instruction_sets, ", ")));
   print_features("Transports", found.transports);

@@ -1,12 +1,12 @@
-#include "engine/modules.hpp"
+#include "base/modules.hpp"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 
 #include <filesystem>
-#include <vector>
+#include <set>
 
 #include "base/errors.hpp"
-#include "engine/settings.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -23,6 +23,11 @@ fs::path find_own_folder() {
 // Found at load time: the library's path may be relative, and the program may change folder.
 const fs::path kOwnFolder = find_own_folder();
 
+ModulePath with_own_folder(ModulePath path) {
+  if (!kOwnFolder.empty()) path.push_back(kOwnFolder);
+  return path;
+}
+
 const void* symbol_in(const fs::path& file, const char* symbol) {
   void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   const void* address = module != nullptr ? dlsym(module, symbol) : nullptr;
@@ -34,18 +39,32 @@ const void* symbol_in(const fs::path& file, const char* symbol) {
 
 }  // namespace
 
-const void* load_module(std::string_view name, const char* symbol, const Settings& settings) {
-  std::vector<std::string_view> folders(settings.module_path.begin(), settings.module_path.end());
-  if (!kOwnFolder.empty()) folders.emplace_back(kOwnFolder.native());
+const void* load_module(std::string_view name, const char* symbol, const ModulePath& path) {
+  const ModulePath folders = with_own_folder(path);
   const std::string file_name = fmt::format("libringfold_{}.so", name);
-  for (const std::string_view folder : folders) {
+  for (const std::string& folder : folders) {
     const fs::path file = fs::path(folder) / file_name;
     if (std::error_code ignored; fs::exists(file, ignored)) return symbol_in(file, symbol);
   }
   fail(ErrorCode::unsupported,
-       "the {} module, {}, is not in {}: build ringfold with it, or name its folder in "
+       "the module {} is not in {}: build ringfold with it, or name its folder in "
        "RINGFOLD_MODULE_PATH",
-       name, file_name, list_of(folders));
+       file_name, fmt::join(folders, " or "));
+}
+
+std::vector<std::string> find_modules(std::string_view prefix, const ModulePath& path) {
+  const std::string start = fmt::format("libringfold_{}", prefix);
+  std::set<std::string> names;
+  for (const std::string& folder : with_own_folder(path)) {
+    std::error_code error;
+    for (fs::directory_iterator file(folder, error), end; file != end; file.increment(error)) {
+      const std::string stem = file->path().stem();
+      if (stem.starts_with(start) && file->path().extension() == ".so") {
+        names.insert(stem.substr(start.size()));
+      }
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 }  // namespace ringfold::detail

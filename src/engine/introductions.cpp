@@ -1,0 +1,80 @@
+#include "engine/introductions.hpp"
+
+#include <map>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "base/system.hpp"
+#include "base/wire.hpp"
+#include "bootstrap/exchange.hpp"
+#include "engine/host_load.hpp"
+#include "engine/settings.hpp"
+#include "engine/transport_kinds.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+// What all ranks must have in common, by the name that the user knows.
+std::vector<std::pair<std::string_view, std::string_view>> shared_facts(const Settings& settings) {
+  return {{"ringfold version", RINGFOLD_VERSION},
+          {"RINGFOLD_TRANSPORT", settings.transport},
+          {"RINGFOLD_ALGORITHM", settings.algorithm},
+          {"RINGFOLD_REPRODUCIBLE", settings.reproducible ? "1" : "0"}};
+}
+
+std::string own_card(const Exchange& exchange, const Settings& settings) {
+  WireWriter card;
+  for (const auto& [name, value] : shared_facts(settings)) card.text(value);
+  decltype(Introductions::job_id) job_id;
+  fill_random(job_id);
+  std::string wishes;
+  for (const std::string_view transport : kHostTransports) {
+    wishes.push_back(worth_trying(transport, exchange) ? 1 : 0);
+  }
+  card.value(job_id).text(wishes).text(host_identity() + "/" + settings.host_id);
+  return card.text(host_name()).text(own_processor_record()).bytes();
+}
+
+void check_agreement(const Settings& settings, int rank, WireReader& card, WireReader first) {
+  for (const auto& [name, own] : shared_facts(settings)) {
+    const std::string_view theirs = card.text();
+    const std::string_view expected = first.text();
+    if (theirs != expected) {
+      blame(ErrorCode::mismatch, rank, "has {} {} where rank 0 has {}; make them the same", name,
+            theirs, expected);
+    }
+  }
+}
+
+}  // namespace
+
+Introductions introduce(Exchange& exchange, const Settings& settings) {
+  const std::vector<std::string> cards = exchange.all_gather(own_card(exchange, settings));
+  Introductions job{.members = std::vector<Member>(cards.size())};
+
+  std::map<std::string_view, int> hosts;
+  // Hosts that are network namespaces of one machine share its processors.
+  std::map<std::string_view, std::vector<std::string>> records_by_machine;
+  std::vector<std::string_view> machines;
+  for (int rank = 0; rank < exchange.size(); ++rank) {
+    WireReader card(cards[rank]);
+    check_agreement(settings, rank, card, WireReader(cards[0]));
+    const auto job_id = card.value<decltype(job.job_id)>();
+    if (rank == 0) job.job_id = job_id;
+    job.wishes.emplace_back(card.text()).resize(std::size(kHostTransports));
+    const std::string_view identity = card.text();
+    job.members[rank].host = hosts.try_emplace(identity, hosts.size()).first->second;
+    job.members[rank].host_name = card.text();
+    machines.push_back(identity.substr(0, identity.find('/')));
+    records_by_machine[machines.back()].emplace_back(card.text());
+  }
+
+  std::map<std::string_view, double> crowds;
+  for (const auto& [machine, records] : records_by_machine) crowds[machine] = crowding(records);
+  for (int rank = 0; rank < exchange.size(); ++rank) {
+    job.members[rank].crowding = crowds[machines[rank]];
+  }
+  return job;
+}
+
+}  // namespace ringfold::detail

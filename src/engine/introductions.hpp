@@ -1,0 +1,23 @@
+// The first round of start-up: ranks check that they agree, and learn where each one runs.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "engine/mesh.hpp"
+
+namespace ringfold::detail {
+
+struct Introductions {
+  std::array<std::byte, 16> job_id{};
+  // With no links yet.
+  std::vector<Member> members;
+  // By rank, and then as in kHostTransports: see worth_trying().
+  std::vector<std::string> wishes;
+};
+
+// Collective. Throws on all ranks if they differ in version or in a setting that must be the same.
+Introductions introduce(Exchange& exchange, const Settings& settings);
+
+}  // namespace ringfold::detail
