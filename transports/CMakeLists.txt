@@ -1,2 +1,4 @@
 add_subdirectory(shm)
 add_subdirectory(tcp)
+add_subdirectory(ucx)
+add_subdirectory(mpi)
