@@ -14,7 +14,7 @@ namespace {
 
 JoinOptions join_options(const Settings& settings) {
   return {settings.timeout, settings.interface_name, settings.log_level, settings.module_path,
-          settings.transport == kMpiTransport};
+          settings.forces(kMpiTransport)};
 }
 
 template <typename Join>

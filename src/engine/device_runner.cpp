@@ -18,11 +18,13 @@ namespace {
 using device::Path;
 
 // A forced host transport is forced on device calls too, as far as that means anything.
-std::pair<Path, Path> allowed_paths(std::string_view transport) {
-  if (transport == kAuto) return {Path::peer, Path::proxied};
-  if (transport == kDeviceTransport) return {Path::peer, Path::staged};
-  const Path only = is_mapped(transport) ? Path::staged : Path::proxied;
-  return {only, only};
+std::pair<Path, Path> allowed_paths(const Settings& settings) {
+  if (settings.transports.empty()) return {Path::peer, Path::proxied};
+  const bool peer = settings.forces(kDeviceTransport);
+  const bool staged = settings.forces(kSharedMemoryTransport);
+  const bool pumped = std::ssize(settings.transports) > int{peer} + int{staged};
+  const Path best_on_host = staged ? Path::staged : Path::proxied;
+  return {peer ? Path::peer : best_on_host, pumped ? Path::proxied : Path::staged};
 }
 
 std::string_view transports_of(const device::Backend& backend, const Roster& roster) {
@@ -82,7 +84,7 @@ DeviceRunner::DeviceRunner(const Roster& roster, int device, const device::Gathe
     runtime.device_watch.start();
     return std::string();
   });
-  const auto [best, worst] = allowed_paths(runtime.settings.transport);
+  const auto [best, worst] = allowed_paths(runtime.settings);
   backend_ = module->open(
       {.device = device,
        .rank = roster.rank,

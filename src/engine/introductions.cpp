@@ -1,5 +1,7 @@
 #include "engine/introductions.hpp"
 
+#include <fmt/format.h>
+
 #include <map>
 #include <utility>
 
@@ -15,10 +17,13 @@ namespace ringfold::detail {
 namespace {
 
 // What all ranks must have in common, by the name that the user knows.
-std::vector<std::pair<std::string_view, std::string_view>> shared_facts(const Settings& settings) {
+using Facts = std::vector<std::pair<std::string_view, std::string>>;
+
+Facts shared_facts(const Settings& settings) {
+  const std::string transports = fmt::format("{}", fmt::join(settings.transports, ","));
   return {{"ringfold version", RINGFOLD_VERSION},
-          {"RINGFOLD_TRANSPORT", settings.transport},
-          {"RINGFOLD_ALGORITHM", settings.algorithm},
+          {"RINGFOLD_TRANSPORT", transports.empty() ? std::string(kAuto) : transports},
+          {"RINGFOLD_ALGORITHM", std::string(settings.algorithm)},
           {"RINGFOLD_REPRODUCIBLE", settings.reproducible ? "1" : "0"}};
 }
 
@@ -35,8 +40,8 @@ std::string own_card(const Exchange& exchange, const Settings& settings) {
   return card.text(host_name()).text(own_processor_record()).bytes();
 }
 
-void check_agreement(const Settings& settings, int rank, WireReader& card, WireReader first) {
-  for (const auto& [name, own] : shared_facts(settings)) {
+void check_agreement(const Facts& facts, int rank, WireReader& card, WireReader first) {
+  for (const auto& [name, own] : facts) {
     const std::string_view theirs = card.text();
     const std::string_view expected = first.text();
     if (theirs != expected) {
@@ -52,13 +57,14 @@ Introductions introduce(Exchange& exchange, const Settings& settings) {
   const std::vector<std::string> cards = exchange.all_gather(own_card(exchange, settings));
   Introductions job{.members = std::vector<Member>(cards.size())};
 
+  const Facts facts = shared_facts(settings);
   std::map<std::string_view, int> hosts;
   // Hosts that are network namespaces of one machine share its processors.
   std::map<std::string_view, std::vector<std::string>> records_by_machine;
   std::vector<std::string_view> machines;
   for (int rank = 0; rank < exchange.size(); ++rank) {
     WireReader card(cards[rank]);
-    check_agreement(settings, rank, card, WireReader(cards[0]));
+    check_agreement(facts, rank, card, WireReader(cards[0]));
     const auto job_id = card.value<decltype(job.job_id)>();
     if (rank == 0) job.job_id = job_id;
     job.wishes.emplace_back(card.text()).resize(std::size(kHostTransports));

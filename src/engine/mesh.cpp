@@ -42,16 +42,12 @@ class MeshBuilder {
         pairing_(hosts_of(mesh_.members)) {}
 
   Mesh build() && {
-    if (settings_.transport != kAuto && settings_.transport != kDeviceTransport) {
-      if (is_mapped(settings_.transport)) require_one_host();
-      try_transport(settings_.transport, std::vector<bool>(size_, true));
-    } else {
-      for (std::size_t kind = 0; kind < std::size(kHostTransports) && !pairing_.complete();
-           ++kind) {
-        std::vector<bool> willing;
-        for (const std::string& wishes : wishes_) willing.push_back(wishes[kind] != 0);
-        if (std::ranges::count(willing, true) > 1) try_transport(kHostTransports[kind], willing);
-      }
+    std::vector<std::string> forced = settings_.transports;
+    std::erase(forced, kDeviceTransport);
+    if (forced.empty()) try_the_usual();
+    if (forced.size() == 1 && is_mapped(forced.front())) require_one_host(forced.front());
+    for (const std::string& name : forced) {
+      if (rounds_ == 0 || !pairing_.complete()) try_transport(name, std::vector<bool>(size_, true));
     }
     if (!pairing_.complete()) throw Error(last_failure_.value());
     for (const std::string& fallback : fallbacks_) log_(LogLevel::warn, "{}", fallback);
@@ -66,13 +62,21 @@ class MeshBuilder {
     std::string_view reason;
   };
 
-  void require_one_host() const {
+  void try_the_usual() {
+    for (std::size_t kind = 0; kind < std::size(kHostTransports) && !pairing_.complete(); ++kind) {
+      std::vector<bool> willing(size_);
+      for (int rank = 0; rank < size_; ++rank) willing[rank] = wishes_[rank][kind] != 0;
+      if (std::ranges::count(willing, true) > 1) try_transport(kHostTransports[kind], willing);
+    }
+  }
+
+  void require_one_host(std::string_view name) const {
     for (int rank = 1; rank < size_; ++rank) {
       if (mesh_.members[rank].host == mesh_.members[0].host) continue;
       blame(ErrorCode::unsupported, rank,
             "(on {}) has another host, network namespace or host id than rank 0, so the {} "
             "transport cannot link them; use auto",
-            mesh_.members[rank].host_name, settings_.transport);
+            mesh_.members[rank].host_name, name);
     }
   }
 

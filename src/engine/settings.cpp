@@ -72,15 +72,24 @@ struct Value {
   }
 };
 
-std::string_view transport_from(const Value& value, const ModulePath& path) {
-  if (same_name(value.text, kAuto)) return kAuto;
+std::vector<std::string> transports_from(const Value& value, const ModulePath& path) {
+  if (same_name(value.text, kAuto)) return {};
   std::vector<std::string_view> names{kAuto};
   names.insert(names.end(), std::begin(kHostTransports), std::end(kHostTransports));
   names.push_back(kDeviceTransport);
   const std::vector<std::string> added = added_transports(path);
   names.insert(names.end(), added.begin(), added.end());
-  const std::string_view name = value.one_of(names);
-  return joined_names({&name, 1});
+
+  std::vector<std::string> chosen;
+  std::istringstream list(value.text);
+  for (std::string item; std::getline(list, item, ',');) {
+    const auto name = std::find_if(names.begin() + 1, names.end(), [&](std::string_view known) {
+      return same_name(trimmed(item), known);
+    });
+    if (name == names.end()) value.refuse(list_of(names) + ", or a list such as shm,ucx");
+    if (std::ranges::count(chosen, *name) == 0) chosen.emplace_back(*name);
+  }
+  return chosen;
 }
 
 struct Definition {
@@ -106,7 +115,7 @@ const Definition kDefinitions[] = {
     {"RINGFOLD_TRANSPORT", kAuto, "how bytes move between ranks", "the transport option",
      [](const Options& options) { return options.transport; },
      [](Settings& settings, const Value& value) {
-       settings.transport = transport_from(value, settings.module_path);
+       settings.transports = transports_from(value, settings.module_path);
      }},
     {"RINGFOLD_ALGORITHM", kAuto, "the algorithm; auto chooses by size and layout",
      "the algorithm option", [](const Options& options) { return options.algorithm; },
@@ -184,6 +193,10 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 }  // namespace
+
+bool Settings::forces(std::string_view transport) const {
+  return std::ranges::count(transports, transport) != 0;
+}
 
 Settings read_settings(const Options& options) {
   Settings settings;

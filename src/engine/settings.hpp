@@ -21,7 +21,8 @@ enum class SingleCopy { automatic, on, off };
 
 // Names are in their listed spelling, whichever way they were typed.
 struct Settings {
-  std::string_view transport;
+  // The only ones allowed, in the order to try them; empty for auto.
+  std::vector<std::string> transports;
   std::string_view algorithm;
   bool reproducible = false;
   std::chrono::milliseconds timeout{};
@@ -31,6 +32,8 @@ struct Settings {
   const KernelSet* kernels = nullptr;
   ModulePath module_path;
   LogLevel log_level = LogLevel::warn;
+
+  bool forces(std::string_view transport) const;
 };
 
 // Throws, listing the valid values, on a bad one.

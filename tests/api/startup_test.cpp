@@ -132,6 +132,25 @@ TEST_CASE("a rank that cannot make shared memory is reached by tcp") {
   });
 }
 
+TEST_CASE("a list of transports is tried in its order") {
+  const bool shm_first = GENERATE(true, false);
+  MemoryStore store;
+  check_ranks(3, kDefaultRanks, [&](int rank) {
+    const Options options = on_loopback(
+        {.transport = shm_first ? "SHM, tcp" : "tcp,shm", .host_id = std::to_string(rank / 2)});
+    Communicator world = Context::from_store(store, rank, 3, options).world();
+    EXPECT(check_sum(world, 9).transport == (shm_first && rank < 2 ? "shm+tcp" : "tcp"));
+  });
+}
+
+TEST_CASE("forced mpi is refused on all ranks that met without it") {
+  MemoryStore store;
+  check_ranks(2, kDefaultRanks, [&](int rank) {
+    expect_blame(ErrorCode::peer_failed, 0, "did not meet through MPI",
+                 [&] { Context::from_store(store, rank, 2, on_loopback({.transport = "mpi"})); });
+  });
+}
+
 TEST_CASE("forced shm does not fall back, and names the rank that cannot make it") {
   const int limited = GENERATE(2, 0);
   MemoryStore store;
