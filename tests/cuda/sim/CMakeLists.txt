@@ -15,7 +15,7 @@ target_compile_options(ringfold_cudasim PRIVATE -O1 -fno-sanitize=thread -fno-se
 # Its threads outlast a module that is unloaded.
 target_link_options(ringfold_cudasim PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-if(NOT RINGFOLD_SANITIZE)
+if(NOT RINGFOLD_SANITIZE MATCHES undefined)
   target_compile_definitions(ringfold_cudasim PRIVATE RINGFOLD_SIM_REPORTS_ALIGNMENT)
 endif()
 
@@ -40,7 +40,7 @@ function(ringfold_simulate_kernels target)
   endif()
   set(options -include ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/device_code.hpp -Wno-unknown-pragmas
               -fno-strict-aliasing)
-  if(NOT RINGFOLD_SANITIZE)
+  if(NOT RINGFOLD_SANITIZE MATCHES undefined)
     list(APPEND options -fsanitize=alignment -fno-sanitize-recover=alignment)
   endif()
   target_sources(${owner} PRIVATE ${kernels_UNPARSED_ARGUMENTS})

@@ -1,7 +1,6 @@
 #include "memory.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -67,11 +66,13 @@ Allocation::Allocation(int device, const Export& from, bool loses_writes)
   struct stat status {};
   require(stat(path.c_str(), &status) == 0 && status.st_ino == from.inode,
           cudaErrorInvalidResourceHandle);
-  const detail::Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  // The lock lasts as long as the mapping, and tells the exporter of it.
-  require(file && inode_of(file.get()) == from.inode && flock(file.get(), LOCK_SH | LOCK_NB) == 0,
+  file_.reset(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  // The lock tells the exporter of this mapping. A process that dies loses it before its sockets
+  // close, so whoever learns of the death may free.
+  const struct flock in_use { .l_type = F_RDLCK };
+  require(file_ && inode_of(file_.get()) == from.inode && fcntl(file_.get(), F_SETLK, &in_use) == 0,
           cudaErrorInvalidResourceHandle);
-  map(file.get(), loses_writes ? MAP_PRIVATE : MAP_SHARED);
+  map(file_.get(), loses_writes ? MAP_PRIVATE : MAP_SHARED);
   poison_margins();
 }
 
@@ -118,8 +119,12 @@ Export Allocation::exported(int physical_device) const {
 }
 
 void Allocation::check_before_free() {
-  if (file_ && flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
-    die("cudaFree of %p, which another process has opened by IPC handle and not closed", begin_);
+  struct flock importer {
+    .l_type = F_WRLCK
+  };
+  if (file_ && fcntl(file_.get(), F_GETLK, &importer) == 0 && importer.l_type != F_UNLCK) {
+    die("cudaFree of %p, which process %d has opened by IPC handle and not closed", begin_,
+        importer.l_pid);
   }
   set_accessible(true);
   const std::byte* end = begin_ + size_;

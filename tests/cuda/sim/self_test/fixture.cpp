@@ -70,6 +70,8 @@ void Gate::hold(cudaStream_t stream) {
 
 void Gate::open() { std::atomic_ref(*flag_).store(1, std::memory_order_release); }
 
+namespace {
+
 std::string fate_of(const std::string& machine, const std::function<void()>& body) {
   const sim::ScopedMachine scoped(machine);
   const detail::Descriptor log(memfd_create("stderr", MFD_CLOEXEC));
@@ -86,4 +88,21 @@ std::string fate_of(const std::string& machine, const std::function<void()>& bod
   return text + ending;
 }
 
+}  // namespace
+
+void check_survives(const std::string& machine, const std::function<void()>& body) {
+  CHECK(fate_of(machine, body) == std::string());
+}
+
+void check_dies(const std::string& text, const std::string& machine,
+                const std::function<void()>& body) {
+  const std::string fate = fate_of(machine, body);
+  CHECK_THAT(fate, mentions(text) && mentions("rank 0 "));
+}
+
 }  // namespace ringfold::test
+
+// Each child ends with its device's threads alive, which would cost a second's sleep.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
+  return "atexit_sleep_ms=0";
+}

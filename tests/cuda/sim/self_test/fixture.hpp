@@ -43,11 +43,13 @@ class Gate {
   int* flag_;
 };
 
-// Runs `body` in a child on the machine described, and returns what it wrote to stderr and how it
-// ended. Empty means that it was silent and succeeded.
-std::string fate_of(const std::string& machine, const std::function<void()>& body);
+// These run `body` in a child, on the machine described. It must succeed in silence, or else fail
+// with `text` in what it wrote to stderr or in how it ended.
+void check_survives(const std::string& machine, const std::function<void()>& body);
+void check_dies(const std::string& text, const std::string& machine,
+                const std::function<void()>& body);
 
-// The fate of a process that touches memory that is not there.
+// How a process ends that touches memory that is not there.
 inline constexpr const char* kFault = "died of signal 11";
 
 }  // namespace ringfold::test

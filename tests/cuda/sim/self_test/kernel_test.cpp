@@ -38,9 +38,9 @@ bool rotates(Bug bug) {
 }
 
 TEST_CASE("a block shares memory across a barrier, and a missing one shows") {
-  CHECK(fate_of("", [] { EXPECT(rotates(Bug::none)); }).empty());
-  CHECK_THAT(fate_of("", [] { EXPECT(rotates(Bug::no_barrier)); }),
-             mentions(kThreadSanitizer ? "data race" : "expected rotates"));
+  check_survives("", [] { EXPECT(rotates(Bug::none)); });
+  check_dies(kThreadSanitizer ? "data race" : "expected rotates", "",
+             [] { EXPECT(rotates(Bug::no_barrier)); });
 }
 
 TEST_CASE("barriers count the votes of the threads that have not returned") {
@@ -56,12 +56,10 @@ TEST_CASE("barriers count the votes of the threads that have not returned") {
 }
 
 TEST_CASE("threads may not wait at different barriers") {
-  CHECK_THAT(fate_of("",
-                     [] {
-                       OK(launch(Kernel::diverge, {}, {1, 2}));
-                       OK(cudaDeviceSynchronize());
-                     }),
-             mentions("different barriers"));
+  check_dies("different barriers", "", [] {
+    OK(launch(Kernel::diverge, {}, {1, 2}));
+    OK(cudaDeviceSynchronize());
+  });
 }
 
 TEST_CASE("the seed decides the order of blocks and of threads") {
@@ -98,10 +96,9 @@ TEST_CASE("the kernels of a device share its resident blocks") {
     }
     OK(cudaDeviceSynchronize());
   };
-  CHECK(fate_of("multiprocessors=3,blocks_per_multiprocessor=2", [&] { meet(0); }).empty());
-  CHECK(fate_of("multiprocessors=3", [&] { meet(1); }).empty());
-  CHECK_THAT(fate_of("multiprocessors=5,patience_ms=50", [&] { meet(0); }),
-             mentions("cannot become resident"));
+  check_survives("multiprocessors=3,blocks_per_multiprocessor=2", [&] { meet(0); });
+  check_survives("multiprocessors=3", [&] { meet(1); });
+  check_dies("cannot become resident", "multiprocessors=5,patience_ms=50", [&] { meet(0); });
 }
 
 TEST_CASE("a kernel's first use waits for the device, unless loading is eager") {
@@ -111,44 +108,41 @@ TEST_CASE("a kernel's first use waits for the device, unless loading is eager") 
     gate.hold(new_stream());
     OK(launch(Kernel::store, {.to = value}, {}, new_stream()));
   };
-  CHECK_THAT(fate_of("patience_ms=50", launch_beside_spinner), mentions("lazy loading"));
-  CHECK(fate_of("", [&] {
-          load(Kernel::store);
-          launch_beside_spinner();
-        }).empty());
-  CHECK_THAT(fate_of("patience_ms=50",
-                     [&] {
-                       load(Kernel::store);
-                       OK(cudaSetDevice(1));
-                       launch_beside_spinner();
-                     }),
-             mentions("lazy loading"));
-  CHECK(fate_of("", [&] {
-          setenv("CUDA_MODULE_LOADING", "EAGER", 1);
-          launch_beside_spinner();
-        }).empty());
+  check_dies("lazy loading", "patience_ms=50", launch_beside_spinner);
+  check_survives("", [&] {
+    load(Kernel::store);
+    launch_beside_spinner();
+  });
+  check_dies("lazy loading", "patience_ms=50", [&] {
+    load(Kernel::store);
+    OK(cudaSetDevice(1));
+    launch_beside_spinner();
+  });
+  check_survives("", [&] {
+    setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+    launch_beside_spinner();
+  });
 }
 
 TEST_CASE("CUDA_LAUNCH_BLOCKING makes a launch wait for its kernel") {
-  CHECK(fate_of("", [] {
-          setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
-          int* value = zeroed_pinned_ints(1);
-          for (int i = 1; i <= 20; ++i) {
-            OK(launch(Kernel::increment, {.to = value}));
-            EXPECT(*value == i);
-          }
-        }).empty());
+  check_survives("", [] {
+    setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
+    int* value = zeroed_pinned_ints(1);
+    for (int i = 1; i <= 20; ++i) {
+      OK(launch(Kernel::increment, {.to = value}));
+      EXPECT(*value == i);
+    }
+  });
 }
 
 TEST_CASE("a misaligned 16-byte access is reported") {
-  if (kThreadSanitizer) return;
   const auto copy_from = [](int offset) {
     int* values = device_ints(16);
     OK(launch(Kernel::copy_vector, {.to = values, .from = values + offset}));
     OK(cudaDeviceSynchronize());
   };
-  CHECK(fate_of("", [&] { copy_from(4); }).empty());
-  CHECK_THAT(fate_of("", [&] { copy_from(6); }), mentions("misaligned address"));
+  check_survives("", [&] { copy_from(4); });
+  check_dies("misaligned address", "", [&] { copy_from(6); });
 }
 
 }  // namespace
