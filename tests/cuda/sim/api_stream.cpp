@@ -20,10 +20,16 @@ void create_event(Runtime& runtime, cudaEvent_t* event, unsigned flags) {
   *event = runtime.events.add(Event{.device = caller().device, .flags = flags});
 }
 
+// Nothing promises that a capturing stream answers questions, other than about its capture.
+std::shared_ptr<Stream> uncaptured(Runtime& runtime, cudaStream_t handle) {
+  auto stream = runtime.stream(handle);
+  if (stream->capture) stream->capture->invalidate(cudaErrorStreamCaptureUnsupported);
+  return stream;
+}
+
 // What the host would wait for.
 Operations work_of(Runtime& runtime, cudaStream_t handle) {
-  const auto stream = runtime.stream(handle);
-  if (stream->capture) stream->capture->invalidate(cudaErrorStreamCaptureUnsupported);
+  const auto stream = uncaptured(runtime, handle);
   Operations work = stream->legacy ? runtime.predecessors(*stream) : stream->frontier;
   runtime.check_unsafe_call();
   return work;
@@ -122,11 +128,12 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
 
 cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
   return runtime_call(__func__,
-                      [&](Runtime& runtime) { out(device) = runtime.stream(stream)->device; });
+                      [&](Runtime& runtime) { out(device) = uncaptured(runtime, stream)->device; });
 }
 
 cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
-  return runtime_call(__func__, [&](Runtime& runtime) { out(id) = runtime.stream(stream)->id; });
+  return runtime_call(__func__,
+                      [&](Runtime& runtime) { out(id) = uncaptured(runtime, stream)->id; });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {

@@ -22,18 +22,6 @@ BlockRunner& current_runner() {
   return *runner;
 }
 
-// There are far more spinning blocks than cores. Sleeps grow with the time already spent waiting.
-void give_up_core(unsigned idle_rounds) {
-  constexpr unsigned kYields = 16;
-  constexpr unsigned kLongestSleepUs = 1000;
-  if (idle_rounds < kYields) {
-    sched_yield();
-  } else {
-    const unsigned us = std::min(10 * (idle_rounds - kYields + 1), kLongestSleepUs);
-    std::this_thread::sleep_for(std::chrono::microseconds(us));
-  }
-}
-
 }  // namespace
 
 Votes block_barrier(bool vote, int line) { return current_runner().barrier(vote, line); }
@@ -78,6 +66,20 @@ bool BlockRunner::run_round() {
     progressed |= thread.state != State::runnable;
   }
   return progressed;
+}
+
+// There are far more spinning blocks than cores. Yielding is quickest among them, but hands a whole
+// time slice to any program that computes; then sleeps are, which grow with the time spent waiting.
+void BlockRunner::give_up_core(unsigned idle_rounds) {
+  using namespace std::chrono_literals;
+  constexpr unsigned kYields = 16;
+  const auto start = std::chrono::steady_clock::now();
+  if (idle_rounds < kYields && start >= no_yield_before_) {
+    sched_yield();
+    if (std::chrono::steady_clock::now() - start > 1ms) no_yield_before_ = start + 100ms;
+  } else {
+    std::this_thread::sleep_for(std::min(5us * (idle_rounds + 1), 1000us));
+  }
 }
 
 void BlockRunner::open_barrier() {

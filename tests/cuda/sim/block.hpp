@@ -1,6 +1,7 @@
 // Runs one block at a time on the calling thread, each of its CUDA threads as a fiber.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <random>
@@ -40,12 +41,14 @@ class BlockRunner {
   void pause(State state);
   // Gives each runnable thread a turn, and says whether any did more than spin.
   bool run_round();
+  void give_up_core(unsigned idle_rounds);
   void open_barrier();
 
   const Block* block_ = nullptr;
   std::deque<Thread> threads_;
   std::vector<unsigned> order_;
   std::minstd_rand random_;
+  std::chrono::steady_clock::time_point no_yield_before_;
   unsigned unfinished_ = 0;
   unsigned phase_ = 0;
   int barrier_line_ = 0;

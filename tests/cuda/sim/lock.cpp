@@ -39,7 +39,7 @@ void wait(std::condition_variable& condition, Clock::time_point until) {
   std::unique_lock held(mutex, std::adopt_lock);
   hide_synchronization(true);
   if (until == Clock::time_point::max()) {
-    condition.wait(held);
+    condition.wait(held);  // NOLINT(bugprone-spuriously-wake-up-functions): callers loop
   } else {
     condition.wait_until(held, until);
   }

@@ -99,6 +99,10 @@ TEST_CASE("what a capture cannot hold is refused and spoils it") {
     CHECK(cudaStreamSynchronize(stream) == cudaErrorStreamCaptureUnsupported);
   }
   SECTION("device wait") { CHECK(cudaDeviceSynchronize() == cudaErrorStreamCaptureUnsupported); }
+  SECTION("stream's device") {
+    int device = 0;
+    CHECK(cudaStreamGetDevice(stream, &device) == cudaErrorStreamCaptureUnsupported);
+  }
   SECTION("event query") { CHECK(cudaEventQuery(recorded(stream)) == cudaErrorCapturedEvent); }
   SECTION("legacy stream") { CHECK(cudaEventRecord(outside) == cudaErrorStreamCaptureImplicit); }
   SECTION("outside event") {

@@ -197,7 +197,7 @@ TEST_CASE("a flag carries data between devices, and ThreadSanitizer sees when it
 TEST_CASE("eight ranks of four spinning blocks make progress") {
   constexpr int kBlocks = 4;
   constexpr int kSteps = 14;
-  const int launches = std::getenv("N") ? std::atoi(std::getenv("N")) : 5;
+  constexpr int kLaunches = 5;
   const sim::ScopedMachine machine;
   Board board(kMostRanks);
   CHECK(run_ranks(kMostRanks, kDefaultRanks, [&](int rank) {
@@ -209,7 +209,7 @@ TEST_CASE("eight ranks of four spinning blocks make progress") {
           int* to = board[next].pointer;
           OK(kDefaultRanks == Ranks::threads ? cudaDeviceEnablePeerAccess(next, 0)
                                              : board.open(next, to));
-          for (int i = 1; i <= launches; ++i) {
+          for (int i = 1; i <= kLaunches; ++i) {
             OK(launch(Kernel::pass_ring,
                       {.to = to, .from = board[rank].pointer, .flag = steps, .value = kSteps},
                       {kBlocks, 16}));
