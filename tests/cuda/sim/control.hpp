@@ -6,7 +6,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #pragma GCC visibility push(default)
 namespace ringfold::test::sim {
@@ -74,6 +76,8 @@ void fail_call(std::string_view function, int nth, cudaError_t error,
 
 // How often a runtime function has been called.
 std::uint64_t calls(std::string_view function, Callers callers = Callers::process);
+// Those that have been called at all.
+std::vector<std::string> called_functions(Callers callers = Callers::process);
 
 struct Counters {
   std::uint64_t launches = 0;  // of kernels, captured or not; a replay is a graph launch

@@ -148,6 +148,13 @@ std::uint64_t calls(std::string_view function, Callers callers) {
   return found != made.end() ? found->second : 0;
 }
 
+std::vector<std::string> called_functions(Callers callers) {
+  const Locked locked;
+  std::vector<std::string> names;
+  for (const auto& [name, count] : tally_of(callers).calls) names.emplace_back(name);
+  return names;
+}
+
 Counters counters(Callers callers) {
   const Locked locked;
   return tally_of(callers).counters;
