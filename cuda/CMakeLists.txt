@@ -24,7 +24,7 @@ function(ringfold_link_cuda_module target directory)
                                              LIBRARY_OUTPUT_DIRECTORY ${directory})
 endfunction()
 
-if(TARGET ringfold_cuda_kernels)
+if(RINGFOLD_CUDA_KERNELS_REAL)
   ringfold_compile_kernels(ringfold_store_kernel ${transport}/store_kernel.cu)
   get_target_property(beside ringfold LIBRARY_OUTPUT_DIRECTORY)
   if(NOT beside)

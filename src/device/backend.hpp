@@ -26,7 +26,7 @@ enum class Path : std::uint8_t {
 };
 
 // Collective. Runs `contribute` and returns what it gave on each rank. If it threw on any rank, all
-// ranks throw that error, which then blames that rank.
+// ranks throw that error, which then blames that rank, and they can gather again.
 using Gather = std::function<std::vector<std::string>(const std::function<std::string()>&)>;
 
 struct Setup {
@@ -54,6 +54,7 @@ struct Topology {
   // Between any two ranks, and between any two of one host.
   Path slowest = Path::peer;
   Path slowest_local = Path::peer;
+  // Backend::connect() may shrink it, to keep the wires within their memory budget.
   Geometry geometry;
 };
 
@@ -70,7 +71,7 @@ class Backend {
 
   // Collective, and called once, before all that follows. Makes the wires that the routines use,
   // and one for transfers to every peer; loads the routines and the kernels. Succeeds on all ranks
-  // or throws on all.
+  // or throws on all, after which the Backend can only be destroyed.
   virtual void connect(std::span<const Routine> routines) = 0;
 
   virtual Status& status() = 0;

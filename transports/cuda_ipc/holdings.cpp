@@ -111,8 +111,7 @@ class Tenancy::Ledger {
            std::ranges::all_of(entry.holdings.importers, has_hung_up);
   }
 
-  // Lets go of the lock meanwhile, so that no other thread has to wait for the device with this
-  // one.
+  // Lets go of the lock meanwhile, so that other threads need not wait for the device too.
   static bool take_step(Entry& entry, std::unique_lock<std::mutex>& lock) noexcept {
     const Stage stage = entry.stage;
     Holdings& holdings = entry.holdings;

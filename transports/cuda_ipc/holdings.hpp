@@ -3,8 +3,7 @@
 // Freeing may wait for every running kernel, and a kernel may be waiting for the very thread that
 // frees. Peers may also still store into this rank's memory. So a group that ends only retires its
 // holdings. They are released when the process's last group ends, or while a later group prepares
-// on their device, which has to allocate there anyway; in both cases only once nothing can use
-// them.
+// on their device, which has to allocate there anyway; either way, only once nothing uses them.
 #pragma once
 
 #include <array>
@@ -40,8 +39,7 @@ struct Holdings {
   std::vector<std::shared_ptr<void>> owned;
   // Within `owned`.
   Status* status = nullptr;
-  // To each process that may map this rank's device memory. It hangs up when it has closed, or
-  // dies.
+  // To each process that may map this rank's device memory, which hangs up as it closes or dies.
   std::vector<Descriptor> importers;
 };
 
@@ -58,8 +56,7 @@ class Tenancy {
   // The holdings are not released while a copy of this lives. Dropping one calls no CUDA function.
   const std::shared_ptr<void>& pin() const { return pin_; }
 
-  // Releases what earlier groups left on this device, as far as is safe. It may wait for the
-  // device.
+  // Releases what earlier groups left on this device, as far as is safe. May wait for the device.
   void release_retired() const noexcept;
 
   struct Entry;

@@ -142,7 +142,7 @@ std::byte* Sharing::reach_device(int peer, const Offer& offer) {
   if (device && device != party_.device()) {
     int possible = 0;
     check(cudaDeviceCanAccessPeer(&possible, party_.device(), *device), "asking for peer access");
-    if (possible == 0) fail(ErrorCode::unsupported, "one GPU has no peer access to the other");
+    if (possible == 0) fail(ErrorCode::unsupported, "one GPU cannot address the other's memory");
     if (party_.in_this_process(peer)) enable_peer_access(*device);
   }
   if (party_.in_this_process(peer)) return offer.pointer;
