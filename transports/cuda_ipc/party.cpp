@@ -52,9 +52,15 @@ std::optional<int> Party::device_of(int peer) const {
 }
 
 std::vector<std::string> Party::round(const std::function<void(WireWriter&)>& step) const {
-  return setup_.gather([&] {
+  return host_round([&](WireWriter& out) {
     const BesideCaptures beside;
     const OnDevice on(device_);
+    step(out);
+  });
+}
+
+std::vector<std::string> Party::host_round(const std::function<void(WireWriter&)>& step) const {
+  return setup_.gather([&] {
     WireWriter out;
     step(out);
     return out.bytes();

@@ -39,6 +39,9 @@ class Party {
 
   // Collective. Runs `step` with the rank's device current, and returns what each rank wrote.
   std::vector<std::string> round(const std::function<void(WireWriter&)>& step) const;
+  // For a step that makes no CUDA call. It runs even if the device has failed, so peers may wait
+  // for it.
+  std::vector<std::string> host_round(const std::function<void(WireWriter&)>& step) const;
 
   // Collective. Runs `rounds`. If they throw, gives back all that the ranks hold and throws that.
   void all_or_nothing(const std::function<void()>& rounds) const;

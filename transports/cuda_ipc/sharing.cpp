@@ -48,7 +48,7 @@ Sharing::Sharing(const Party& party) : party_(party), neighbours_(party.size()) 
   }
 
   std::optional<shm::Listener> listener;
-  const std::vector<std::string> addresses = party.round([&](WireWriter& out) {
+  const std::vector<std::string> addresses = party.host_round([&](WireWriter& out) {
     if (others.empty()) return;
     try {
       segment_ = shm::Segment::map(shm::Segment::create());
@@ -59,7 +59,7 @@ Sharing::Sharing(const Party& party) : party_(party), neighbours_(party.size()) 
     }
   });
 
-  const std::vector<std::string> outcomes = party.round([&](WireWriter& out) {
+  const std::vector<std::string> outcomes = party.host_round([&](WireWriter& out) {
     std::vector<transport::Peer> peers;
     for (const int peer : others) {
       const std::string_view address = WireReader(addresses[peer]).text();

@@ -42,7 +42,7 @@ class Wirer {
       : party_(party), sharing_(sharing), paths_(paths), offsets_(party.size()) {}
 
   Wiring run(const Geometry& geometry, std::span<const Routine> routines) {
-    const std::vector<std::string> needs = party_.round([&](WireWriter& out) {
+    const std::vector<std::string> needs = party_.host_round([&](WireWriter& out) {
       channels_ = channels_of(routines, party_.rank(), party_.size());
       for (const Channels channels : channels_) out.value(channels);
       std::size_t ends = 0;
