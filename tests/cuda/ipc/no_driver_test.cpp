@@ -1,6 +1,7 @@
 // The module that is shipped, with NVIDIA's own runtime.
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -29,7 +30,10 @@ TEST_CASE("with no driver, preparing a device is a named error and host calls go
           world.all_reduce(data);
           EXPECT(data[0] == 3);
         }) == "");
-  CHECK_THAT(device_info().detail, mentions("no CUDA driver"));
+  const std::vector<FeatureInfo> modules = module_info();
+  const auto cuda = std::ranges::find(modules, "cuda_ipc", &FeatureInfo::name);
+  REQUIRE(cuda != modules.end());
+  CHECK_THAT(cuda->detail, mentions("no CUDA driver"));
 }
 
 }  // namespace
