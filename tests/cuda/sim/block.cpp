@@ -25,7 +25,7 @@ BlockRunner& current_runner() {
 }  // namespace
 
 Votes block_barrier(bool vote, int line) { return current_runner().barrier(vote, line); }
-void yield_thread() { current_runner().yield(); }
+void nap(unsigned nanoseconds) { current_runner().nap(nanoseconds); }
 void memory_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 void BlockRunner::run(const Block& block) {
@@ -43,42 +43,38 @@ void BlockRunner::run(const Block& block) {
   unfinished_ = block.threads;
 
   publish(&tokens_.start);
-  unsigned idle_rounds = 0;
+  naps_ = 0;
   while (unfinished_ > 0) {
-    if (run_round()) {
-      idle_rounds = 0;
-    } else {
-      give_up_core(idle_rounds++);
-    }
+    // A whole block may spin, passing barriers, while only one of its threads naps.
+    napped_ = false;
+    run_round();
+    if (napped_) give_up_core();
     if (arriving_.cast > 0 && static_cast<unsigned>(arriving_.cast) == unfinished_) open_barrier();
   }
   observe(&tokens_.end);
   runner = nullptr;
 }
 
-bool BlockRunner::run_round() {
-  bool progressed = false;
+void BlockRunner::run_round() {
   for (const unsigned index : order_) {
     Thread& thread = threads_[index];
     if (thread.state != State::runnable) continue;
     threadIdx = {index, 0, 0};
     thread.fiber.resume();
-    progressed |= thread.state != State::runnable;
   }
-  return progressed;
 }
 
 // There are far more spinning blocks than cores. Yielding is quickest among them, but hands a whole
 // time slice to any program that computes; then sleeps are, which grow with the time spent waiting.
-void BlockRunner::give_up_core(unsigned idle_rounds) {
+void BlockRunner::give_up_core() {
   using namespace std::chrono_literals;
   constexpr unsigned kYields = 16;
   const auto start = std::chrono::steady_clock::now();
-  if (idle_rounds < kYields && start >= no_yield_before_) {
+  if (++naps_ <= kYields && start >= no_yield_before_) {
     sched_yield();
     if (std::chrono::steady_clock::now() - start > 1ms) no_yield_before_ = start + 100ms;
   } else {
-    std::this_thread::sleep_for(std::min(5us * (idle_rounds + 1), 1000us));
+    std::this_thread::sleep_for(std::min(5us * naps_, 100us));
   }
 }
 
@@ -124,6 +120,10 @@ Votes BlockRunner::barrier(bool vote, int line) {
   return decided_;
 }
 
-void BlockRunner::yield() { pause(State::runnable); }
+void BlockRunner::nap(unsigned nanoseconds) {
+  napped_ = true;
+  if (nanoseconds == 0) naps_ = 0;
+  pause(State::runnable);
+}
 
 }  // namespace ringfold::test::sim

@@ -28,7 +28,7 @@ class BlockRunner {
 
   // For the CUDA thread that is running.
   Votes barrier(bool vote, int line);
-  void yield();
+  void nap(unsigned nanoseconds);
 
  private:
   enum class State { runnable, at_barrier, returned };
@@ -39,9 +39,9 @@ class BlockRunner {
 
   [[noreturn]] static void serve();
   void pause(State state);
-  // Gives each runnable thread a turn, and says whether any did more than spin.
-  bool run_round();
-  void give_up_core(unsigned idle_rounds);
+  // Gives each runnable thread a turn.
+  void run_round();
+  void give_up_core();
   void open_barrier();
 
   const Block* block_ = nullptr;
@@ -49,6 +49,8 @@ class BlockRunner {
   std::vector<unsigned> order_;
   std::minstd_rand random_;
   std::chrono::steady_clock::time_point no_yield_before_;
+  bool napped_ = false;
+  unsigned naps_ = 0;
   unsigned unfinished_ = 0;
   unsigned phase_ = 0;
   int barrier_line_ = 0;

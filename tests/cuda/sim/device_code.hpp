@@ -77,7 +77,7 @@ inline int __syncthreads_and(int predicate, int line = __builtin_LINE()) {
   return votes.yes == votes.cast;
 }
 
-inline void __nanosleep(unsigned) { ringfold::test::sim::yield_thread(); }
+inline void __nanosleep(unsigned nanoseconds) { ringfold::test::sim::nap(nanoseconds); }
 [[noreturn]] inline void __trap() { ringfold::test::sim::die("a kernel trapped"); }
 inline long long clock64() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 

@@ -28,8 +28,8 @@ struct Votes {
 };
 Votes block_barrier(bool vote, int line);
 
-// Lets other threads, blocks and processes run.
-void yield_thread();
+// Lets other threads, blocks and processes run. Zero says that the wait has only just begun.
+void nap(unsigned nanoseconds);
 
 void memory_fence();
 

@@ -90,8 +90,13 @@ std::string fate_of(const std::string& machine, const std::function<void()>& bod
 
 }  // namespace
 
+void check_silent(const std::string& report) {
+  INFO(report);
+  CHECK(report.empty());
+}
+
 void check_survives(const std::string& machine, const std::function<void()>& body) {
-  CHECK(fate_of(machine, body) == std::string());
+  check_silent(fate_of(machine, body));
 }
 
 void check_dies(const std::string& text, const std::string& machine,

@@ -43,6 +43,8 @@ class Gate {
   int* flag_;
 };
 
+void check_silent(const std::string& report);
+
 // These run `body` in a child, on the machine described. It must succeed in silence, or else fail
 // with `text` in what it wrote to stderr or in how it ended.
 void check_survives(const std::string& machine, const std::function<void()>& body);

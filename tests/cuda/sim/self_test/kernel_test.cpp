@@ -1,4 +1,9 @@
+#include <sys/resource.h>
+
 #include <algorithm>
+#include <atomic>
+#include <ctime>
+#include <thread>
 
 #include "fixture.hpp"
 
@@ -99,6 +104,22 @@ TEST_CASE("the kernels of a device share its resident blocks") {
   check_survives("multiprocessors=3,blocks_per_multiprocessor=2", [&] { meet(0); });
   check_survives("multiprocessors=3", [&] { meet(1); });
   check_dies("cannot become resident", "multiprocessors=5,patience_ms=50", [&] { meet(0); });
+}
+
+TEST_CASE("a block that spins through barriers gives up its core") {
+  const sim::ScopedMachine machine;
+  const auto sleeps = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+  };
+  int* flag = zeroed_pinned_ints(1);
+  OK(launch(Kernel::await_together, {.flag = flag, .value = 1}, {1, 16}));
+  const long enough = sleeps() + 500;
+  const std::time_t deadline = std::time(nullptr) + 20;
+  while (sleeps() < enough && std::time(nullptr) < deadline) std::this_thread::yield();
+  CHECK(sleeps() >= enough);
+  std::atomic_ref(*flag).store(1);
 }
 
 TEST_CASE("a kernel's first use waits for the device, unless loading is eager") {

@@ -63,6 +63,12 @@ __global__ void log_threads(Arguments with) { with.to[atomicAdd(with.flag, 1)] =
 
 __global__ void await_flag(Arguments with) { await(with.flag, with.value); }
 
+__global__ void await_together(Arguments with) {
+  while (__syncthreads_or(threadIdx.x == 0 && Flag(*with.flag).load() < with.value) != 0) {
+    if (threadIdx.x == 0) __nanosleep(100);
+  }
+}
+
 __global__ void meet(Arguments with) {
   if (threadIdx.x == 0) atomicAdd(with.flag, 1);
   await(with.flag, with.value);
@@ -108,8 +114,8 @@ __global__ void add_halves(Arguments with) {
 const void* load(Kernel kernel) {
   using Function = void (*)(Arguments);
   constexpr Function kFunctions[] = {store, increment, copy_vector, copy_indirect, rotate,
-                                     vote,  diverge,   log_threads, await_flag,    meet,
-                                     send,  receive,   pass_ring,   add_halves};
+                                     vote,  diverge,   log_threads, await_flag,    await_together,
+                                     meet,  send,      receive,     pass_ring,     add_halves};
   const Function function = kFunctions[static_cast<int>(kernel)];
   cudaFuncAttributes attributes{};
   cudaFuncGetAttributes(&attributes, function);

@@ -91,10 +91,10 @@ TEST_CASE("another process writes through a handle, unless the path is broken") 
     OK(cudaIpcCloseMemHandle(second));
     EXPECT(cudaIpcCloseMemHandle(second) == cudaErrorInvalidValue);
   };
-  CHECK(share(write, [&](int* values) {
-          EXPECT(download(values, 4) == (is_broken ? std::vector(4, 0) : counting(1, 4)));
-          OK(cudaFree(values));
-        }) == std::string());
+  check_silent(share(write, [&](int* values) {
+    EXPECT(download(values, 4) == (is_broken ? std::vector(4, 0) : counting(1, 4)));
+    OK(cudaFree(values));
+  }));
 }
 
 TEST_CASE("a handle needs a path, though not a device that the importer can see") {
@@ -106,7 +106,7 @@ TEST_CASE("a handle needs a path, though not a device that the importer can see"
     int* values = nullptr;
     EXPECT(board.open(1, values) == (has_path ? cudaSuccess : cudaErrorPeerAccessUnsupported));
   };
-  CHECK(share(open, [](int*) {}) == std::string());
+  check_silent(share(open, [](int*) {}));
 }
 
 TEST_CASE("a handle names a whole device allocation, to other processes only") {
@@ -126,17 +126,17 @@ TEST_CASE("a handle names a whole device allocation, to other processes only") {
 TEST_CASE("the handle of freed memory does not open what took its place") {
   const sim::ScopedMachine machine;
   Board board(2);
-  CHECK(run_ranks(2, Ranks::processes, [&](int rank) {
-          if (rank == 1) {
-            board.offer(1, device_ints(4));
-            OK(cudaFree(board[1].pointer));
-            device_ints(4);
-          }
-          board.meet();
-          int* values = nullptr;
-          if (rank == 0) EXPECT(board.open(1, values) == cudaErrorInvalidResourceHandle);
-          board.meet();
-        }) == std::string());
+  check_silent(run_ranks(2, Ranks::processes, [&](int rank) {
+    if (rank == 1) {
+      board.offer(1, device_ints(4));
+      OK(cudaFree(board[1].pointer));
+      device_ints(4);
+    }
+    board.meet();
+    int* values = nullptr;
+    if (rank == 0) EXPECT(board.open(1, values) == cudaErrorInvalidResourceHandle);
+    board.meet();
+  }));
 }
 
 TEST_CASE("memory may not be freed under an importer, whose mapping survives the exporter") {
@@ -200,23 +200,23 @@ TEST_CASE("eight ranks of four spinning blocks make progress") {
   constexpr int kLaunches = 5;
   const sim::ScopedMachine machine;
   Board board(kMostRanks);
-  CHECK(run_ranks(kMostRanks, kDefaultRanks, [&](int rank) {
-          const int next = (rank + 1) % kMostRanks;
-          OK(cudaSetDevice(rank));
-          int* steps = zeroed_device_ints(kBlocks);
-          board.offer(rank, zeroed_device_ints(kBlocks));
-          board.meet();
-          int* to = board[next].pointer;
-          OK(kDefaultRanks == Ranks::threads ? cudaDeviceEnablePeerAccess(next, 0)
-                                             : board.open(next, to));
-          for (int i = 1; i <= kLaunches; ++i) {
-            OK(launch(Kernel::pass_ring,
-                      {.to = to, .from = board[rank].pointer, .flag = steps, .value = kSteps},
-                      {kBlocks, 16}));
-            EXPECT(download(steps, kBlocks) == std::vector(kBlocks, i * kSteps));
-          }
-          board.meet();
-        }) == std::string());
+  check_silent(run_ranks(kMostRanks, kDefaultRanks, [&](int rank) {
+    const int next = (rank + 1) % kMostRanks;
+    OK(cudaSetDevice(rank));
+    int* steps = zeroed_device_ints(kBlocks);
+    board.offer(rank, zeroed_device_ints(kBlocks));
+    board.meet();
+    int* to = board[next].pointer;
+    OK(kDefaultRanks == Ranks::threads ? cudaDeviceEnablePeerAccess(next, 0)
+                                       : board.open(next, to));
+    for (int i = 1; i <= kLaunches; ++i) {
+      OK(launch(Kernel::pass_ring,
+                {.to = to, .from = board[rank].pointer, .flag = steps, .value = kSteps},
+                {kBlocks, 16}));
+      EXPECT(download(steps, kBlocks) == std::vector(kBlocks, i * kSteps));
+    }
+    board.meet();
+  }));
 }
 
 }  // namespace
