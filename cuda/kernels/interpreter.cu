@@ -30,6 +30,11 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   block.leave();
 }
 
+// The jobs of a batch only copy.
+struct NoArithmetic {
+  __device__ static void reduce(const ReduceJob& /*job*/) {}
+};
+
 __global__ void __launch_bounds__(kMaxThreads, 1)
     run_batch(const __grid_constant__ BatchArguments batch) {
   __shared__ Shared shared;
@@ -39,7 +44,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     const BatchWork work(batch, block);
     if (block.resume()) {
       Watch watch(block);
-      run_lanes<TypeClass<kCopyingClass>>(block, watch, work, cursors, batch.lanes);
+      run_lanes<NoArithmetic>(block, watch, work, cursors, batch.lanes);
       block.suspend();
     }
   }

@@ -36,8 +36,8 @@ struct alignas(128) BlockStatus {
 };
 
 struct Status {
-  // Set by the host. Every wait on the device watches it, and ends its kernel. After that, or after
-  // a fault, kernels end without moving data.
+  // Set by the host. Every wait on the device watches it, and ends its kernel; one that hardly
+  // waits may still succeed. Once a kernel has seen it, or a fault, later ones move no data.
   alignas(128) std::uint64_t abort;
 
   // Launches that have ended, well or not. A release store, after the totals.

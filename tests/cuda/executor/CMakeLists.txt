@@ -6,3 +6,4 @@ ringfold_simulate_kernels(ringfold_cuda_kernels_sim
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 ringfold_add_test(cuda_executor SOURCES ${sources} LABEL cuda-sim
                   USES ringfold_cuda_host ringfold_cuda_kernels_sim ringfold_plan)
+target_link_options(cuda_executor_test PRIVATE LINKER:--wrap=cudaStreamWaitEvent)

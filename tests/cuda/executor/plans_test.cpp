@@ -17,7 +17,8 @@ TEST_CASE("every plan runs on blocks of any shape") {
   const std::vector<Recipe> recipes = all_recipes(ranks / 2);
   std::vector<int> hosts{0, 1, 0, 1, 1};
   hosts.resize(ranks);
-  Rig rig({.ranks = ranks, .geometry = geometry, .recipes = recipes, .hosts = hosts});
+  Rig rig(
+      {.ranks = ranks, .geometry = geometry, .recipes = recipes, .hosts = hosts, .mebibytes = 32});
   for (int routine = 0; routine < std::ssize(recipes); ++routine) {
     // The last gives each block a burst and a half.
     const std::size_t blocks = has_block_per_rank(recipes[routine].collective) ? 1 : ranks;
@@ -34,7 +35,8 @@ TEST_CASE("a full block runs a plan") {
 
 TEST_CASE("large calls use larger slices") {
   Rig rig({.geometry = {.blocks = 2, .threads = 2, .slot_bytes = 256 << 10, .small_bytes = 8192},
-           .recipes = {{"ring", Collective::all_reduce}}});
+           .recipes = {{"ring", Collective::all_reduce}},
+           .mebibytes = 12});
   for (const std::size_t count : {4'000, 20'001, 300'007}) check_routine(rig, 0, count);
 }
 
@@ -43,7 +45,7 @@ TEST_CASE("uneven counts go in the arguments, or through the table") {
   std::vector<Recipe> recipes = all_recipes(1);
   std::erase_if(recipes,
                 [](const Recipe& recipe) { return !has_block_per_rank(recipe.collective); });
-  Rig rig({.ranks = ranks, .recipes = recipes});
+  Rig rig({.ranks = ranks, .recipes = recipes, .mebibytes = 32});
   for (int routine = 0; routine < std::ssize(recipes); ++routine) {
     const Recipe& recipe = recipes[routine];
     // The root of the others would not know what a relay holds.
@@ -62,7 +64,8 @@ TEST_CASE("many ranks run on one block each") {
                                     {"direct", Collective::all_to_all}};
   Rig rig({.ranks = 33,
            .geometry = {.blocks = 1, .threads = 3, .slot_bytes = 4096, .small_bytes = 64},
-           .recipes = recipes});
+           .recipes = recipes,
+           .mebibytes = 32});
   for (int routine = 0; routine < 3; ++routine) {
     check_routine(rig, routine, 40);
     check_routine(rig, routine, 33 * 150 + 7);

@@ -11,7 +11,6 @@ namespace ringfold::test {
 namespace {
 
 constexpr int kDevices = 8;
-constexpr std::size_t kBufferBytes = std::size_t{64} << 20;
 constexpr std::chrono::milliseconds kTimeout{1234};
 
 sim::Machine machine_for(const device::Geometry& geometry) {
@@ -42,7 +41,7 @@ bool eventually(const std::function<bool()>& holds) {
 
 Rig::Rig(Options options)
     : machine_(machine_for(options.geometry)), options_(std::move(options)), ranks_(ranks()) {
-  memory_ = device::allocate_pinned(kBufferBytes, "a test");
+  memory_ = device::allocate_pinned(options_.mebibytes << 20, "a test");
   for (int rank = 0; rank < ranks(); ++rank) {
     for (const Recipe& recipe : options_.recipes) {
       const detail::Plan plan =
@@ -97,7 +96,7 @@ std::byte* Rig::inbox(int rank, int peer, int channel) const {
 std::byte* Rig::allocate_bytes(std::size_t bytes) {
   const std::size_t start = used_;
   used_ += (bytes / 128 + 1) * 128;
-  if (used_ > kBufferBytes) throw std::length_error("the rig has run out of memory");
+  if (used_ > options_.mebibytes << 20) throw std::length_error("the rig has run out of memory");
   return memory_.get() + start;
 }
 

@@ -50,6 +50,8 @@ class Rig {
     bool transfers = false;
     // Marks rank 0's wires as proxied.
     bool proxied = false;
+    // For mailboxes and buffers.
+    std::size_t mebibytes = 2;
   };
 
   explicit Rig(Options options);
