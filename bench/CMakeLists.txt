@@ -17,3 +17,13 @@ endif()
 
 add_executable(kernel_bench kernel_bench.cpp)
 target_link_libraries(kernel_bench PRIVATE ringfold_reduce benchmark::benchmark)
+
+if(RINGFOLD_CUDA_KERNELS_REAL)
+  if(NOT TARGET ringfold_job_kernel)
+    ringfold_compile_kernels(ringfold_job_kernel
+                             ${PROJECT_SOURCE_DIR}/tests/cuda/kernels/job_kernel.cu)
+  endif()
+  add_executable(device_kernel_bench device_kernel_bench.cpp)
+  target_link_libraries(device_kernel_bench PRIVATE ringfold_cuda_host ringfold_job_kernel
+                                                    benchmark::benchmark)
+endif()
