@@ -78,6 +78,9 @@ struct Column {
 template <typename AnyColumn, typename Visit>
 __device__ inline void for_each_column(std::uint64_t index, std::uint64_t end, Visit visit) {
   constexpr std::uint32_t kTileBytes = AnyColumn::kRows * kRowBytes;
+  // This changes no outcome, but ties the first offset to the job. Otherwise that of every loop
+  // would be worked out once, and hold registers for the whole of the caller's life.
+  if (index > end) index = end;
 #pragma unroll 1
   for (;; index += blockDim.x) {
     const std::uint64_t offset = index / kRowPacks * kTileBytes + index % kRowPacks * kPackBytes;
