@@ -7,3 +7,5 @@ if(NOT RINGFOLD_SANITIZE)
   add_test(NAME "examples: they build against an installed tree that was moved"
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_install ${PROJECT_BINARY_DIR})
 endif()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples/transport transport)

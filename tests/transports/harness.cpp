@@ -50,10 +50,10 @@ std::string Rank::address_of(int peer) const {
 }
 
 std::vector<transport::Connection> Rank::connect(const std::vector<int>& peers,
-                                                 Clock::duration timeout) {
+                                                 Clock::duration timeout, Proof proof) {
   std::vector<transport::Peer> listed;
   listed.reserve(peers.size());
-  for (const int peer : peers) listed.push_back({peer, address_of(peer)});
+  for (const int peer : peers) listed.push_back({peer, address_of(peer), proof == Proof::all});
   const Clock::time_point deadline = Clock::now() + timeout;
   std::vector<transport::Connection> outcomes = transport_->connect(listed, deadline);
   EXPECT(Clock::now() < deadline + kPatience);
@@ -65,10 +65,10 @@ std::vector<transport::Connection> Rank::connect(const std::vector<int>& peers,
   return outcomes;
 }
 
-void Rank::connect_to_all() {
+void Rank::connect_to_all(Proof proof) {
   std::vector<int> peers;
   for (int step = 1; step < setup.size; ++step) peers.push_back((rank() + step) % setup.size);
-  for (const transport::Connection& outcome : connect(peers)) {
+  for (const transport::Connection& outcome : connect(peers, kPatience, proof)) {
     expect(outcome.link != nullptr, "a link, not: " + outcome.failure, __FILE__, __LINE__);
   }
 }

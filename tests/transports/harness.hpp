@@ -33,6 +33,9 @@ std::vector<Subject> subjects();
 
 struct Board;
 
+// Which links connect() is asked to prove.
+enum class Proof { all, none };
+
 class Rank {
  public:
   Rank(const Subject& subject, Board& board, int rank, int size);
@@ -45,8 +48,9 @@ class Rank {
   void make();
   std::string address_of(int peer) const;
   std::vector<transport::Connection> connect(const std::vector<int>& peers,
-                                             Clock::duration timeout = kPatience);
-  void connect_to_all();
+                                             Clock::duration timeout = kPatience,
+                                             Proof proof = Proof::all);
+  void connect_to_all(Proof proof = Proof::all);
   void destroy() { transport_.reset(); }
 
   transport::Link& link(int peer) { return *links_.at(peer); }

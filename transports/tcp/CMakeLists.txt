@@ -1,2 +1,3 @@
-ringfold_add_part(ringfold_tcp SOURCES buffer_pool.cpp inbox.cpp link.cpp mesh.cpp outbox.cpp tcp.cpp
+ringfold_add_part(ringfold_tcp SOURCES buffer_pool.cpp inbox.cpp line.cpp link.cpp outbox.cpp
+                                       switchboard.cpp tcp.cpp
                   USES ringfold_base)

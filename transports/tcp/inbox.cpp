@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -13,6 +14,11 @@ namespace {
 constexpr std::size_t kAheadOfPayload = 512;
 
 }  // namespace
+
+void Inbox::start(int socket) {
+  ahead_.resize(kAheadBytes);
+  socket_ = socket;
+}
 
 bool Inbox::read() {
   bool happened = false;

@@ -5,8 +5,8 @@
 // other the inbox pauses, which gives the receiver a chance to say where it should land.
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <vector>
 
 #include "ringfold/transport.hpp"
 #include "transports/tcp/buffer_pool.hpp"
@@ -33,8 +33,10 @@ class Inbox {
     ~Owner() = default;
   };
 
-  Inbox(int socket, BufferPool& buffers, Owner& owner)
-      : socket_(socket), buffers_(buffers), owner_(owner) {}
+  Inbox(BufferPool& buffers, Owner& owner) : buffers_(buffers), owner_(owner) {}
+
+  // Until this, there is nothing to read.
+  void start(int socket);
 
   // Reads until the socket is empty or the inbox pauses, and returns whether anything happened.
   bool read();
@@ -58,7 +60,7 @@ class Inbox {
   void consume_payload();
   void count_payload(std::size_t bytes);
 
-  int socket_;
+  int socket_ = -1;
   BufferPool& buffers_;
   Owner& owner_;
 
@@ -71,7 +73,8 @@ class Inbox {
   // short, which shows without a second read that the socket is empty.
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
-  std::array<std::byte, sizeof(Frame) + (16 << 10) + 1> ahead_;
+  static constexpr std::size_t kAheadBytes = sizeof(Frame) + (16 << 10) + 1;
+  std::vector<std::byte> ahead_;
 };
 
 }  // namespace ringfold::detail::tcp

@@ -2,7 +2,6 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -14,8 +13,6 @@
 
 namespace ringfold::detail::tcp {
 namespace {
-
-constexpr std::uint32_t kReadEvents = EPOLLIN | EPOLLRDHUP;
 
 // Short enough to be stored without allocating.
 constexpr const char* kOutOfMemory = "was cut off";
@@ -35,7 +32,7 @@ class TcpLink::End final : public transport::Channel {
       link_.end(kOutOfMemory);
     }
     state_.closed = true;
-    if (state_.peer_closed || !link_.socket_) link_.channels_.erase(id_);
+    if (state_.peer_closed || link_.ended_) link_.channels_.erase(id_);
   }
 
   bool writable(std::size_t bytes) override {
@@ -52,6 +49,7 @@ class TcpLink::End final : public transport::Channel {
 
   void send(const transport::Envelope& envelope, const std::byte* data, std::size_t bytes,
             bool lent) override {
+    link_.expect();
     // Credit does not ride on a message that must queue.
     const std::uint32_t returned = link_.outbox_.empty() ? take_owed() : 0;
     state_.credit -= charge(bytes);
@@ -114,22 +112,40 @@ class TcpLink::End final : public transport::Channel {
   Buffer reserved_;
 };
 
-TcpLink::TcpLink(Descriptor socket, Hub& hub)
-    : socket_(std::move(socket)),
-      hub_(hub),
+TcpLink::TcpLink(const transport::Peer& peer, Switchboard& switchboard, Hub& hub)
+    : hub_(hub),
+      line_(peer, switchboard, hub.epoll, this, *this),
       channels_(&hub.nodes),
-      outbox_(socket_.get(), hub.buffers, hub.nodes),
-      inbox_(socket_.get(), hub.buffers, *this) {
-  epoll_event event{kReadEvents, {this}};
-  if (::epoll_ctl(hub_.epoll.get(), EPOLL_CTL_ADD, socket_.get(), &event) != 0) {
-    fail_system("watching a TCP connection");
-  }
-}
+      outbox_(hub.buffers, hub.nodes),
+      inbox_(hub.buffers, *this) {}
 
 TcpLink::~TcpLink() { end({}); }
 
 std::unique_ptr<transport::Channel> TcpLink::open(transport::ChannelId id) {
   return std::make_unique<End>(*this, id);
+}
+
+void TcpLink::expect() {
+  if (line_.unused()) [[unlikely]] {
+    line_.dial();
+  }
+}
+
+bool TcpLink::go_on_dialling() {
+  if (!line_.dialling()) return false;
+  line_.go_on_dialling();
+  return true;
+}
+
+void TcpLink::read_from(int socket) {
+  inbox_.start(socket);
+  greeted_ = true;
+}
+
+// What has queued goes at the next progress: this may be in the middle of another link's send.
+void TcpLink::write_to(int socket) {
+  outbox_.start(socket);
+  watch_for_room();
 }
 
 bool TcpLink::read_on() {
@@ -212,32 +228,27 @@ void TcpLink::note_awaited() {
 
 // Has epoll report the socket as writable when the queue can move or the flush goal is reached.
 void TcpLink::watch_for_room() {
-  if (!socket_) return;
+  const int socket = outbox_.socket();
   // The socket polls writable once twice its unsent bytes are below the mark; 0 is no mark.
-  const bool for_flush = flush_goal_ != 0 && outbox_.empty();
+  const bool for_flush = socket >= 0 && flush_goal_ != 0 && outbox_.empty();
   const int mark = for_flush ? static_cast<int>(2 * (outbox_.written() - flush_goal_) + 1) : 0;
   if (std::exchange(unsent_mark_, mark) != mark) {
     // Without the option, a flush is waited for by waking early.
-    ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &mark, sizeof mark);
+    ::setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &mark, sizeof mark);
   }
-  const bool wanted = for_flush || !outbox_.empty();
+  const bool wanted = for_flush || (socket >= 0 && !outbox_.empty());
   if (std::exchange(awaiting_room_, wanted) == wanted) return;
   hub_.links_awaiting_room += wanted ? 1 : -1;
-  epoll_event event{wanted ? kReadEvents | EPOLLOUT : kReadEvents, {this}};
-  // Changing a registration allocates nothing and cannot fail.
-  ::epoll_ctl(hub_.epoll.get(), EPOLL_CTL_MOD, socket_.get(), &event);
+  line_.want_room(wanted);
 }
 
 void TcpLink::end(std::string how) noexcept {
-  if (!socket_) return;
+  if (std::exchange(ended_, true)) return;
   gone_ = std::move(how);
   inbox_.shut();
   outbox_.shut();
   if (std::exchange(awaiting_room_, false)) --hub_.links_awaiting_room;
-  // Closing would do neither of these while a forked child holds the socket too.
-  ::epoll_ctl(hub_.epoll.get(), EPOLL_CTL_DEL, socket_.get(), nullptr);
-  ::shutdown(socket_.get(), SHUT_RDWR);
-  socket_.reset();
+  line_.close();
 }
 
 }  // namespace ringfold::detail::tcp

@@ -1,4 +1,4 @@
-// One connection, and the channels that share it.
+// One peer, and the channels that share it.
 //
 // A receiver has room for all that its credit allows, so it can always read on, and no channel
 // holds up another. Channels look only at what has been read; reading is the transport's progress.
@@ -15,6 +15,7 @@
 #include "ringfold/transport.hpp"
 #include "transports/tcp/buffer_pool.hpp"
 #include "transports/tcp/inbox.hpp"
+#include "transports/tcp/line.hpp"
 #include "transports/tcp/outbox.hpp"
 
 namespace ringfold::detail::tcp {
@@ -23,7 +24,7 @@ class TcpLink;
 
 // What the links of one transport share.
 struct Hub {
-  // Level-triggered. An event's data points to its link.
+  // Level-triggered. An event's data points to its link, or is null for the switchboard.
   Descriptor epoll;
   BufferPool buffers;
   std::pmr::unsynchronized_pool_resource nodes;
@@ -37,13 +38,21 @@ struct Hub {
   bool several_awaited = false;
 };
 
-class TcpLink final : public transport::Link, private Inbox::Owner {
+class TcpLink final : public transport::Link, private Inbox::Owner, private Line::Owner {
  public:
-  TcpLink(Descriptor socket, Hub& hub);
+  TcpLink(const transport::Peer& peer, Switchboard& switchboard, Hub& hub);
   ~TcpLink() override;
 
   std::unique_ptr<transport::Channel> open(transport::ChannelId id) override;
   std::string_view gone() const override { return gone_; }
+  void expect() override;
+
+  bool established() const { return line_.established(); }
+  // It has been established, though it may have ended since.
+  bool has_greeted() const { return greeted_; }
+  // Returns whether it was dialling, and so may have moved.
+  bool go_on_dialling();
+  void end(std::string how) noexcept;
 
   // These return whether anything moved. read() stops at a payload that nobody has asked for yet;
   // read_on() first gives such a payload a pooled buffer.
@@ -52,7 +61,7 @@ class TcpLink final : public transport::Link, private Inbox::Owner {
   bool write();
 
   void anticipate_flush() { outbox_.anticipate_flush(); }
-  bool acknowledged() const { return outbox_.acknowledged(); }
+  bool acknowledged() const { return line_.unused() || outbox_.acknowledged(); }
 
   // Stops waking the transport for flushes that were asked about while it was armed.
   void forget_flushes();
@@ -77,16 +86,20 @@ class TcpLink final : public transport::Link, private Inbox::Owner {
 
   Arrival* on_frame(const Frame& frame) override;
   void on_end(int error) override;
+  void read_from(int socket) override;
+  void write_to(int socket) override;
+  void on_failure(std::string how) override { end(std::move(how)); }
 
   ChannelState& state_of(transport::ChannelId id);
   void post(const Frame& frame, Payload payload = {}, Trail* trail = nullptr);
   bool flushed(const Trail& trail);
   void note_awaited();
   void watch_for_room();
-  void end(std::string how) noexcept;
 
-  Descriptor socket_;
   Hub& hub_;
+  Line line_;
+  bool greeted_ = false;
+  bool ended_ = false;
   std::string gone_;
   std::pmr::unordered_map<transport::ChannelId, ChannelState> channels_;
 

@@ -42,7 +42,7 @@ std::uint64_t bytes_in_kernel(int socket, unsigned long request) {
 void Outbox::post(const Frame& frame, Payload payload, Trail* trail) {
   if (is_shut()) return;
   Entry entry{frame, std::move(payload), trail};
-  if (queue_.empty()) advance(entry, write_alone(entry));
+  if (queue_.empty() && socket_ >= 0) advance(entry, write_alone(entry));
   if (entry.left() == 0 || is_shut()) return;
 
   const bool is_credit = frame.bytes == Frame::kCreditOnly;
@@ -56,7 +56,7 @@ void Outbox::post(const Frame& frame, Payload payload, Trail* trail) {
 
 bool Outbox::write_queued() {
   const std::uint64_t before = written_;
-  while (!queue_.empty()) {
+  while (!queue_.empty() && socket_ >= 0) {
     std::array<iovec, 2 * kFramesPerWrite> parts;
     iovec* end = parts.data();
     std::size_t frames = 0;
@@ -89,6 +89,7 @@ void Outbox::recall(Trail& trail) {
 
 void Outbox::shut() noexcept {
   socket_ = -1;
+  shut_ = true;
   while (!queue_.empty()) pop();
 }
 

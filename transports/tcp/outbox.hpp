@@ -31,8 +31,13 @@ struct Payload {
 
 class Outbox {
  public:
-  Outbox(int socket, BufferPool& buffers, std::pmr::memory_resource& nodes)
-      : socket_(socket), buffers_(buffers), queue_(&nodes) {}
+  Outbox(BufferPool& buffers, std::pmr::memory_resource& nodes)
+      : buffers_(buffers), queue_(&nodes) {}
+
+  // Until this, frames only queue.
+  void start(int socket) { socket_ = socket; }
+  // Negative unless it has started and is not shut.
+  int socket() const { return socket_; }
 
   // Writes at once if nothing is queued. Credit overtakes queued frames. Only a message has a
   // trail.
@@ -48,7 +53,7 @@ class Outbox {
   // reading half to report the end once it has read what the peer sent.
   void shut() noexcept;
 
-  bool is_shut() const { return socket_ < 0; }
+  bool is_shut() const { return shut_; }
   bool empty() const { return queue_.empty(); }
   bool holds_credit() const { return queued_credits_ > 0; }
   std::uint64_t written() const { return written_; }
@@ -81,7 +86,8 @@ class Outbox {
   void keep_copy(Entry& entry);
   void pop() noexcept;
 
-  int socket_;
+  int socket_ = -1;
+  bool shut_ = false;
   BufferPool& buffers_;
   std::pmr::list<Entry> queue_;
   int queued_credits_ = 0;

@@ -1,4 +1,4 @@
-// What travels on a connection: one Hello each way, then frames. Little-endian hosts only.
+// What travels on a connection: a Hello, then frames. Little-endian hosts only.
 #pragma once
 
 #include <algorithm>
@@ -10,10 +10,10 @@
 
 namespace ringfold::detail::tcp {
 
-// The higher rank dials and speaks first; the lower one answers only a Hello that it expects.
+// Whoever dials speaks first, and is answered only if expected. See Line.
 struct Hello {
   // The last character is the version of this file.
-  std::array<char, 8> magic{'r', 'f', 'l', 'd', 't', 'c', 'p', '1'};
+  std::array<char, 8> magic{'r', 'f', 'l', 'd', 't', 'c', 'p', '2'};
   std::array<std::byte, 16> job_id{};
   std::int32_t from = 0;
   std::int32_t to = 0;

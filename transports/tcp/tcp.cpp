@@ -11,9 +11,8 @@
 
 #include "base/clock.hpp"
 #include "base/errors.hpp"
-#include "base/socket.hpp"
 #include "transports/tcp/link.hpp"
-#include "transports/tcp/mesh.hpp"
+#include "transports/tcp/switchboard.hpp"
 
 namespace ringfold::detail {
 namespace tcp {
@@ -24,15 +23,16 @@ constexpr int kMaxDirectRounds = 15;
 
 constexpr std::chrono::milliseconds kLinger{500};
 
+Descriptor make_epoll() {
+  Descriptor epoll(::epoll_create1(EPOLL_CLOEXEC));
+  if (!epoll) fail_system("epoll_create1");
+  return epoll;
+}
+
 class TcpTransport final : public transport::Transport {
  public:
   explicit TcpTransport(const transport::Setup& setup)
-      : setup_(setup),
-        listener_(listen_on(SocketAddress::resolve(setup.host_address, 0).front())),
-        address_(SocketAddress::of(listener_).to_string()) {
-    hub_.epoll.reset(::epoll_create1(EPOLL_CLOEXEC));
-    if (!hub_.epoll) fail_system("epoll_create1");
-  }
+      : hub_{.epoll = make_epoll()}, switchboard_(setup, hub_.epoll) {}
 
   ~TcpTransport() override {
     try {
@@ -42,21 +42,27 @@ class TcpTransport final : public transport::Transport {
     }
   }
 
-  std::string address() const override { return address_; }
+  std::string address() const override { return switchboard_.address(); }
 
   std::vector<transport::Connection> connect(std::span<const transport::Peer> peers,
                                              Deadline deadline) override {
-    const Descriptor listener = std::move(listener_);
-    std::vector<transport::Connection> connections;
-    for (Greeted& greeted : connect_mesh(setup_, listener, peers, deadline)) {
-      TcpLink* link = nullptr;
-      if (greeted.socket) {
-        link =
-            links_.emplace_back(std::make_unique<TcpLink>(std::move(greeted.socket), hub_)).get();
-      }
-      connections.push_back({link, std::move(greeted.failure)});
+    for (const transport::Peer& peer : peers) {
+      links_.push_back(std::make_unique<TcpLink>(peer, switchboard_, hub_));
     }
-    events_.resize(links_.size());
+    // Room for two sockets a link, and the switchboard.
+    events_.resize(2 * links_.size() + 1);
+    prove(peers, deadline);
+
+    std::vector<transport::Connection> connections;
+    for (std::size_t i = 0; i < peers.size(); ++i) {
+      TcpLink& link = *links_[i];
+      if (peers[i].prove && !link.established()) {
+        link.end(dials(peers[i]) ? fmt::format("did not answer at {} in time", peers[i].address)
+                                 : fmt::format("did not connect to {} in time", address()));
+      }
+      const bool works = !peers[i].prove || link.has_greeted();
+      connections.push_back({works ? &link : nullptr, works ? "" : std::string(link.gone())});
+    }
     return connections;
   }
 
@@ -64,7 +70,7 @@ class TcpTransport final : public transport::Transport {
     TcpLink* const awaited = std::exchange(hub_.awaited, nullptr);
     const bool several = std::exchange(hub_.several_awaited, false);
     // Asking epoll first would put a second system call between a message and its receiver.
-    if (awaited != nullptr && !several && hub_.links_awaiting_room == 0 &&
+    if (awaited != nullptr && awaited->established() && !several && hub_.links_awaiting_room == 0 &&
         (links_.size() == 1 || ++direct_rounds_ <= kMaxDirectRounds)) {
       if (awaited->read_on()) return true;
       awaited->anticipate_flush();
@@ -93,21 +99,47 @@ class TcpTransport final : public transport::Transport {
   }
 
  private:
+  // At start-up only one of a pair dials, so that they share a socket.
+  bool dials(const transport::Peer& peer) const { return peer.rank < switchboard_.setup().rank; }
+
+  void prove(std::span<const transport::Peer> peers, Deadline deadline) {
+    for (std::size_t i = 0; i < peers.size(); ++i) {
+      if (peers[i].prove && dials(peers[i])) links_[i]->expect();
+    }
+    for (std::size_t i = 0; i < peers.size(); ++i) {
+      const TcpLink& link = *links_[i];
+      while (peers[i].prove && !link.established() && link.gone().empty() &&
+             Clock::now() < deadline) {
+        pollfd watched{descriptor(), POLLIN};
+        ::poll(&watched, 1, poll_timeout(deadline));
+        serve_ready(&TcpLink::read_on);
+      }
+    }
+  }
+
   bool serve_ready(bool (TcpLink::*read)()) {
     if (links_.empty()) return false;
     const int ready =
         ::epoll_wait(hub_.epoll.get(), events_.data(), static_cast<int>(events_.size()), 0);
     if (ready < 0 && errno != EINTR) fail_system("epoll_wait");
     bool moved = false;
+    bool called = false;
     for (int i = 0; i < ready; ++i) {
-      const std::uint32_t events = events_[i].events;
-      TcpLink& link = *static_cast<TcpLink*>(events_[i].data.ptr);
-      if ((events & EPOLLOUT) != 0) moved |= link.write();
-      if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
-        while (link.read_on()) moved = true;
-      } else if ((events & EPOLLIN) != 0) {
-        moved |= (link.*read)();
-      }
+      auto* link = static_cast<TcpLink*>(events_[i].data.ptr);
+      called |= link == nullptr;
+      if (link != nullptr) moved |= serve(*link, events_[i].events, read);
+    }
+    if (called) switchboard_.answer();
+    return moved || called;
+  }
+
+  static bool serve(TcpLink& link, std::uint32_t events, bool (TcpLink::*read)()) {
+    bool moved = link.go_on_dialling();
+    if ((events & (EPOLLOUT | EPOLLERR)) != 0) moved |= link.write();
+    if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
+      while (link.read_on()) moved = true;
+    } else if ((events & EPOLLIN) != 0) {
+      moved |= (link.*read)();
     }
     return moved;
   }
@@ -125,10 +157,8 @@ class TcpTransport final : public transport::Transport {
     }
   }
 
-  transport::Setup setup_;
-  Descriptor listener_;
-  std::string address_;
   Hub hub_;
+  Switchboard switchboard_;
   std::vector<std::unique_ptr<TcpLink>> links_;
   std::vector<epoll_event> events_;
   int direct_rounds_ = 0;

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "ringfold/transport.hpp"
+#include "transports/tcp/greeting.hpp"
+
+namespace ringfold::detail::tcp {
+
+class Line;
+
+// A rank's listener: hands each connection to the line of the peer that made it, and drops all
+// others. It closes once no line awaits a call.
+class Switchboard {
+ public:
+  // The epoll instance reports it with a null pointer.
+  Switchboard(const transport::Setup& setup, const Descriptor& epoll);
+
+  const transport::Setup& setup() const { return setup_; }
+  const std::string& address() const { return address_; }
+  Hello hello(int from, int to) const { return {.job_id = setup_.job_id, .from = from, .to = to}; }
+
+  void await_call(int peer, Line& line) { awaiting_[peer] = &line; }
+  void forget(int peer) noexcept;
+
+  // Takes the calls that have come, without waiting.
+  void answer();
+
+ private:
+  struct Caller {
+    Descriptor socket;
+    Greeting greeting;
+  };
+
+  bool settle(Caller& caller);
+  void watch(int operation, const Descriptor& socket) const;
+
+  transport::Setup setup_;
+  const Descriptor& epoll_;
+  Descriptor listener_;
+  std::string address_;
+  std::map<int, Line*> awaiting_;
+  // Their Hello has not come yet.
+  std::deque<Caller> callers_;
+};
+
+}  // namespace ringfold::detail::tcp
