@@ -117,7 +117,7 @@ TEST_CASE("a failure in one group leaves the others working") {
 // A rank that only sends may finish its call; then its next one fails.
 void expect_mismatch(std::string_view text, const std::function<void(Communicator&)>& call) {
   INFO(text);
-  for (const char* transport : {"shm", "tcp"}) {
+  for (const char* transport : {"shm", network_transport()}) {
     check_job_staying(3, {.transport = transport}, [&](Communicator& world) {
       const Error error = expect_error(ErrorCode::mismatch, "rank ", [&] {
         call(world);

@@ -20,7 +20,7 @@ int growing_host(int rank) {
 std::vector<Layout> one_host_layouts() {
   return {{"staged shm", {.transport = "shm", .single_copy = "off"}},
           {"single-copy shm", {.transport = "shm", .single_copy = "on"}},
-          {"tcp", {.transport = "tcp"}}};
+          {network_transport(), {.transport = network_transport()}}};
 }
 
 std::vector<Layout> all_layouts() {
@@ -34,9 +34,15 @@ std::vector<Layout> all_layouts() {
 void check_contexts(int size, const Layout& layout, const std::function<void(Context&)>& body,
                     Ranks kind) {
   INFO(fmt::format("{} ranks, {}, seed {}", size, layout.name, seed()));
+  Options shared = on_loopback(layout.options);
+  if (tested_module() != nullptr) {
+    // The module has no part in such a job.
+    if (shared.transport == "shm") return;
+    if (shared.transport.empty()) shared.transport = fmt::format("shm,{}", tested_module());
+  }
   MemoryStore store;
   check_ranks(size, kind, [&](int rank) {
-    Options options = on_loopback(layout.options);
+    Options options = shared;
     if (layout.host_of != nullptr) options.host_id = std::to_string(layout.host_of(rank));
     Context context = Context::from_store(store, rank, size, options);
     body(context);

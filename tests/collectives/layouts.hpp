@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/api/checks.hpp"
+#include "tests/support/tested_module.hpp"
 
 namespace ringfold::test {
 
@@ -16,7 +17,7 @@ struct Layout {
   int (*host_of)(int rank) = nullptr;
 };
 
-// One host: staged shared memory, single-copy shared memory, and tcp.
+// One host: staged shared memory, single-copy shared memory, and network_transport().
 std::vector<Layout> one_host_layouts();
 // Those, and hosts of two ranks each, of 1, 2, 3, ... ranks, and two that take ranks in turn.
 std::vector<Layout> all_layouts();

@@ -171,7 +171,7 @@ TEST_CASE("hierarchical all-reduce meets the bound on equal hosts") {
   check_layout(size, all_layouts()[GENERATE(3, 5)], [&](Communicator& world) {
     const auto [sent, bound] = traffic_of(world, {kForms[0], "hierarchical", 240'000});
     EXPECT(sent == bound);
-    EXPECT(world.barrier().transport == "shm+tcp");
+    EXPECT(world.barrier().transport == std::string("shm+") + network_transport());
   });
 }
 

@@ -1,4 +1,5 @@
-// The transports that the conformance suite runs on. A new one needs a line here and nothing else.
+// The transports that the conformance suite runs on. A built-in one needs a line here, and a
+// module only TEST_TRANSPORT, with TEST_TRANSPORT_ALLOCATES=1 if its allocate() gives memory.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -7,8 +8,11 @@
 #include <array>
 #include <cerrno>
 #include <cstddef>
+#include <sstream>
 
+#include "base/modules.hpp"
 #include "base/socket.hpp"
+#include "tests/support/tested_module.hpp"
 #include "tests/transports/harness.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
@@ -38,9 +42,23 @@ std::unique_ptr<transport::Transport> make_shm_without_single_copy(const transpo
   return detail::make_shm_transport(setup);
 }
 
+Subject module_subject(const std::string& name) {
+  const char* const setting = std::getenv("RINGFOLD_MODULE_PATH");
+  std::istringstream folders(setting != nullptr ? setting : "");
+  detail::ModulePath path;
+  for (std::string folder; std::getline(folders, folder, ':');) path.push_back(folder);
+  const auto& module = *static_cast<const transport::Module*>(
+      detail::load_module("transport_" + name, "ringfold_transport_module", path));
+  EXPECT(module.interface_version == transport::kInterfaceVersion);
+  return {.name = name,
+          .make = module.make,
+          .allocates = std::getenv("TEST_TRANSPORT_ALLOCATES") != nullptr};
+}
+
 }  // namespace
 
 std::vector<Subject> subjects() {
+  if (tested_module() != nullptr) return {module_subject(tested_module())};
   std::vector<Subject> all{{"tcp over IPv4", detail::make_tcp_transport},
                            {.name = "shm", .make = detail::make_shm_transport, .allocates = true}};
   if (prctl(PR_GET_SECCOMP) >= 0) {
