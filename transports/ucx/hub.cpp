@@ -1,0 +1,202 @@
+#include "transports/ucx/hub.hpp"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+
+#include "base/errors.hpp"
+
+namespace ringfold::detail::ucx {
+namespace {
+
+// A look at the lifelines is a system call, which polling an RDMA device is not.
+constexpr unsigned kRoundsPerLook = 32;
+
+// UCX needs no peer to wind up an endpoint that has been cut, so this only bounds a fault of its.
+constexpr std::chrono::seconds kWindUp{2};
+
+// Arming fails once for each stale event.
+constexpr int kArmAttempts = 4;
+
+// Polls the worker until no link is `held`.
+void wind_up(Worker& worker, std::span<UcxLink* const> links, bool (UcxLink::*held)()) {
+  const Deadline deadline = deadline_after(kWindUp);
+  do {
+    if (!worker.progress()) ::sched_yield();
+  } while (std::ranges::any_of(links, held) && Clock::now() < deadline);
+}
+
+}  // namespace
+
+Hub::Turn::~Turn() {
+  // UCX may have put off part of an operation until its next progress, with no event to show it.
+  if (hub_.worker.take_started() || !hub_.ending_.empty()) hub_.ring_if_armed();
+  hub_.deputy_.unlock();
+}
+
+Hub::Hub(transport::Setup own_setup)
+    : setup(std::move(own_setup)),
+      tags(setup.job_id),
+      context(setup.host_address),
+      staging(context),
+      worker(context),
+      lifelines_(setup, *this),
+      epoll_(::epoll_create1(EPOLL_CLOEXEC)),
+      bell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      links_(setup.size) {
+  for (const int watched : {worker.descriptor(), lifelines_.descriptor(), bell_.get()}) {
+    epoll_event event{EPOLLIN, {}};
+    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, watched, &event) != 0) fail_system("watching UCX");
+  }
+  busy_.reserve(setup.size);
+  ending_.reserve(setup.size);
+}
+
+// What was flushed is with its peer already, so there is nothing to wait for.
+Hub::~Hub() {
+  deputy_.stop();
+  for (const auto& link : links_) {
+    if (link != nullptr) link->end("is no longer linked");
+  }
+  try {
+    for (UcxLink* const link : ending_) link->finish();
+    wind_up(worker, ending_, &UcxLink::has_requests_out);
+    // UCX warns of each message that nobody has received.
+    for (Worker::Probed left; (left = worker.probe(0, 0)).message != nullptr;) worker.discard(left);
+  } catch (const std::exception&) {
+    // Nobody is left to tell. Destroying the worker closes the remaining endpoints.
+  }
+}
+
+UcxLink& Hub::add_link(int peer, Address address) {
+  return *(links_.at(peer) = std::make_unique<UcxLink>(*this, peer, std::move(address)));
+}
+
+void Hub::start_deputy() {
+  deputy_.start(descriptor(), [this] { return deputise(); });
+}
+
+bool Hub::admits(int peer) const {
+  return peer >= 0 && peer < setup.size && links_[peer] != nullptr && !links_[peer]->ending();
+}
+
+bool Hub::progress() {
+  const Turn turn(*this);
+  deputy_.note_engine();
+  const bool moved = ++rounds_ % kRoundsPerLook == 0 && lifelines_.serve();
+  return step(Claim::overdue) || moved;
+}
+
+bool Hub::arm() {
+  const Turn turn(*this);
+  deputy_.note_engine();
+  const bool quiet = settle();
+  worker.take_started();
+  armed_ = true;
+  return quiet;
+}
+
+void Hub::disarm() {
+  const Turn turn(*this);
+  deputy_.note_engine();
+  armed_ = false;
+  if (eventfd_t rings = 0; std::exchange(rung_, false)) ::eventfd_read(bell_.get(), &rings);
+  lifelines_.serve();
+  // The engine has yet to have its chance at what woke it.
+  step(Claim::none);
+}
+
+bool Hub::drive_until(const std::function<bool()>& done, Deadline deadline) {
+  while (!done()) {
+    if (Clock::now() >= deadline) return false;
+    ring_if_armed();
+    if (!settle() || done()) continue;
+    std::array<pollfd, 2> watched{
+        {{worker.descriptor(), POLLIN, 0}, {lifelines_.descriptor(), POLLIN, 0}}};
+    ::poll(watched.data(), watched.size(), std::min(poll_timeout(deadline), 100));
+  }
+  return true;
+}
+
+bool Hub::take_in() {
+  bool moved = worker.progress();
+  for (Worker::Probed frame;
+       (frame = worker.probe(tags.frame(0), Tags::kFrameMask)).message != nullptr; moved = true) {
+    const int sender = Tags::sender_of(frame.info.sender_tag);
+    if (sender >= setup.size || links_[sender] == nullptr) {
+      worker.discard(frame);
+      continue;
+    }
+    try {
+      links_[sender]->take(frame);
+    } catch (const std::exception& error) {
+      worker.discard(frame);
+      links_[sender]->end(fmt::format("was cut off, for want of memory here: {}", error.what()));
+    }
+  }
+  return moved;
+}
+
+bool Hub::step(Claim claim) {
+  bool moved = take_in();
+  // Only a link itself adds it to the list, and these are all on it.
+  for (UcxLink* const link : busy_) moved |= link->advance(claim);
+  std::erase_if(busy_, [](UcxLink* link) { return !link->stays_busy(); });
+  if (ending_.empty()) return moved;
+  finish_endings();
+  return true;
+}
+
+// Returns true if nothing moved and UCX is armed.
+bool Hub::settle() {
+  if (lifelines_.serve() || step(Claim::overdue)) return false;
+  for (int attempt = 0; attempt < kArmAttempts; ++attempt) {
+    if (step(Claim::all)) return false;
+    if (worker.arm()) return true;
+  }
+  return false;
+}
+
+void Hub::finish_endings() noexcept {
+  // Whatever fails here, the endpoints must be cut.
+  const auto attempt = [](const auto& action) {
+    try {
+      action();
+    } catch (const std::exception&) {
+    }
+  };
+  attempt([&] { lifelines_.serve(); });
+  // Taking in may end more links, whose peers' last words then need another round.
+  for (std::size_t finished = 0; finished < ending_.size();) {
+    const std::size_t count = ending_.size();
+    attempt([&] {
+      while (take_in()) continue;
+    });
+    for (; finished < count; ++finished) attempt([&] { ending_[finished]->finish(); });
+    wind_up(worker, std::span(ending_).first(count), &UcxLink::holds_callers_memory);
+  }
+  for (UcxLink* const link : ending_) link->declare_gone();
+  ending_.clear();
+  ring_if_armed();
+}
+
+Deputy::Next Hub::deputise() {
+  if (!armed_) return settle() ? Deputy::Next::watch : Deputy::Next::work;
+  // The engine is asleep, or should be awake by now and is not.
+  pollfd watched{descriptor(), POLLIN, 0};
+  if (::poll(&watched, 1, 0) <= 0) return Deputy::Next::defer;
+  ring_if_armed();
+  return settle() ? Deputy::Next::defer : Deputy::Next::work;
+}
+
+void Hub::ring_if_armed() {
+  if (armed_ && !std::exchange(rung_, true)) ::eventfd_write(bell_.get(), 1);
+}
+
+}  // namespace ringfold::detail::ucx

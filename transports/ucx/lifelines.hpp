@@ -1,0 +1,72 @@
+// The TCP connections beside the endpoints. Their Hello shows that a peer is alive and of this job
+// before UCX is pointed at it, and their end tells at once that it is gone, which over RDMA takes
+// UCX most of a minute.
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "base/socket.hpp"
+#include "transports/ucx/protocol.hpp"
+
+namespace ringfold::detail::ucx {
+
+class Lifelines {
+ public:
+  class Owner {
+   public:
+    virtual bool admits(int peer) const = 0;
+    // Twice if both ranks dialled at once.
+    virtual void on_greeted(int peer) = 0;
+    // `how` follows "rank N".
+    virtual void on_ended(int peer, std::string how) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Lifelines(const transport::Setup& setup, Owner& owner);
+  ~Lifelines();
+
+  SocketAddress address() const { return SocketAddress::of(listener_); }
+  // Readable when serve() has work.
+  int descriptor() const { return epoll_.get(); }
+
+  void dial(int peer, const SocketAddress& address);
+  // Returns whether anything happened.
+  bool serve();
+  // Not from the owner's functions.
+  void hang_up(int peer) noexcept;
+
+ private:
+  static constexpr int kStranger = -1;
+
+  struct Line {
+    Descriptor socket;
+    int peer = kStranger;
+    // Empty if the peer dialled.
+    std::string dialled;
+    bool connecting = false;
+    Hello heard;
+    std::size_t heard_bytes = 0;
+  };
+
+  void accept_all();
+  void watch(int operation, Line& line);
+  void attend(Line& line);
+  bool say_hello(const Line& line) const;
+  void judge_hello(Line& line);
+  void end(Line& line, int error);
+  void close(Line& line) noexcept;
+
+  const transport::Setup& setup_;
+  Owner& owner_;
+  Descriptor listener_;
+  Descriptor epoll_;
+  // Oldest first. One without a socket has ended.
+  std::list<Line> lines_;
+};
+
+}  // namespace ringfold::detail::ucx

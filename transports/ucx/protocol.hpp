@@ -1,0 +1,82 @@
+// What two ranks say to each other. Little-endian hosts only.
+//
+// A pair first exchanges a Hello on a TCP connection, which then stays silent until one of them
+// ends. All else is tagged UCX messages. A frame is one such message, and frames match in the order
+// they were sent. A small payload follows its frame in the same message. A large one is detached:
+// it is sent under a tag of its own, by rendezvous, so that it moves when the receiver says where.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "ringfold/transport.hpp"
+
+namespace ringfold::detail::ucx {
+
+// Either rank may dial, and speaks first.
+struct Hello {
+  // The last character is the version of this file.
+  std::array<char, 8> magic{'r', 'f', 'l', 'd', 'u', 'c', 'x', '1'};
+  std::array<std::byte, 16> job_id{};
+  std::int32_t from = 0;
+  std::int32_t to = 0;
+
+  bool operator==(const Hello&) const = default;
+};
+
+struct Frame {
+  // Marks in `bytes`, for frames that are no messages.
+  static constexpr std::uint32_t kCreditOnly = 0xffffffff;
+  // The sender's last frame on this channel, after which the receiver may forget the channel.
+  static constexpr std::uint32_t kClosed = 0xfffffffe;
+  // Shows that UCX gets through.
+  static constexpr std::uint32_t kGreeting = 0xfffffffd;
+
+  transport::ChannelId channel = 0;
+  std::uint32_t bytes = 0;
+  // Returned to the receiver of this frame, for its own messages on the channel.
+  std::uint32_t credit = 0;
+  transport::Envelope envelope{};
+
+  bool is_message() const { return bytes < kGreeting; }
+};
+
+static_assert(sizeof(Hello) == 32 && sizeof(Frame) == 40);
+
+// From the top: 1 bit that marks a detached payload, 19 of the job's id, 24 for the sender, and 20
+// that count the sender's detached payloads on this link.
+class Tags {
+ public:
+  // What the tags of all frames of a job have in common.
+  static constexpr std::uint64_t kFrameMask = ~std::uint64_t{0} << 44;
+
+  explicit Tags(const std::array<std::byte, 16>& job_id) {
+    for (int i = 0; i < 3; ++i) job_ = job_ << 8 | static_cast<std::uint64_t>(job_id[i]);
+    job_ = job_ >> 5 << 44;
+  }
+
+  std::uint64_t frame(int sender) const { return job_ | static_cast<std::uint64_t>(sender) << 20; }
+  std::uint64_t payload(int sender, std::uint32_t number) const {
+    return std::uint64_t{1} << 63 | frame(sender) | (number & 0xfffff);
+  }
+  static int sender_of(std::uint64_t tag) { return static_cast<int>(tag >> 20 & 0xffffff); }
+
+ private:
+  std::uint64_t job_ = 0;
+};
+
+// A receiver keeps up to this much credit back, in the hope of a message that it can ride on.
+inline constexpr std::uint32_t kCreditBatch = transport::kMaxMessageBytes;
+
+// The promised credit is there even if a batch is never returned.
+inline constexpr std::uint32_t kWindow =
+    transport::kMinCredit * transport::kMaxMessageBytes + kCreditBatch;
+
+// The credit that a message takes. The minimum bounds the length of queues.
+constexpr std::uint32_t charge(std::size_t bytes) {
+  return static_cast<std::uint32_t>(std::max<std::size_t>(bytes, 1024));
+}
+
+}  // namespace ringfold::detail::ucx
