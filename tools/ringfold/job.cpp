@@ -29,12 +29,14 @@ void release(Job::Rank& rank) {
 void on_threads(int count, const std::function<void(int)>& body) {
   struct Shared {
     std::function<void(int)> body;
-    int running;
+    int running = 0;
     std::exception_ptr error;
     std::mutex mutex;
     std::condition_variable changed;
   };
-  const auto shared = std::make_shared<Shared>(body, count);
+  const auto shared = std::make_shared<Shared>();
+  shared->body = body;
+  shared->running = count;
   std::vector<std::thread> threads;
   try {
     for (int index = 0; index < count; ++index) {
