@@ -38,4 +38,8 @@ if(NOT RINGFOLD_SANITIZE)
   ringfold_add_test(bundle_run SOURCES run_test.cpp USES ringfold_simulated_shell)
   target_compile_definitions(bundle_run_test PRIVATE
     RUN_SCRIPT="${PROJECT_SOURCE_DIR}/tools/gpu-bundle-run" FAKES="${CMAKE_CURRENT_SOURCE_DIR}/fakes")
+  if(RINGFOLD_BUILD_BENCHMARKS AND TARGET ringfold_cuda AND TARGET ringfold_nccl)
+    add_test(NAME "bundle: the real one is small, and runs after a move up to the missing GPU"
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_bundle ${PROJECT_BINARY_DIR})
+  endif()
 endif()
