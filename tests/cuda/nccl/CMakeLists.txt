@@ -33,10 +33,11 @@ target_link_libraries(nccl_cases PRIVATE ringfold_nccl_header ringfold_test_supp
 function(add_nccl_tests suffix label adapter runtime module)
   set(environment nccl_environment${suffix})
   add_library(${environment} OBJECT environment.c)
-  add_dependencies(${environment} ${module})
   ringfold_add_test(nccl${suffix} USES nccl_cases ${environment} ${adapter} ${runtime}
                     LABEL ${label})
   add_c_program(nccl_trainer${suffix}_test trainer_test.c ${environment} ${adapter} ${runtime} m)
+  add_dependencies(nccl${suffix}_test ${module})
+  add_dependencies(nccl_trainer${suffix}_test ${module})
   foreach(case processes one_thread dead_worker)
     set(name "nccl${suffix}: C trainer, ${case}")
     add_test(NAME ${name} COMMAND nccl_trainer${suffix}_test ${case})
