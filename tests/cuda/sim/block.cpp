@@ -42,6 +42,8 @@ void BlockRunner::run(const Block& block) {
   for (const unsigned index : order_) threads_[index].state = State::runnable;
   unfinished_ = block.threads;
 
+  // If a CUDA thread allocated the shared memory, ThreadSanitizer would see it race with the rest.
+  block.thunk(nullptr, nullptr);
   publish(&tokens_.start);
   naps_ = 0;
   while (unfinished_ > 0) {

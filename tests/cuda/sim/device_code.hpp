@@ -23,6 +23,11 @@ namespace ringfold::test::sim {
 
 template <class... Arguments>
 void call_kernel(const void* kernel, void* const* arguments) {
+  [[maybe_unused]] static thread_local const void* volatile touched;
+  if (kernel == nullptr) {
+    touched = arguments;
+    return;
+  }
   const auto function = reinterpret_cast<void (*)(Arguments...)>(const_cast<void*>(kernel));
   [&]<std::size_t... index>(std::index_sequence<index...>) {
     function(*static_cast<const Arguments*>(arguments[index])...);

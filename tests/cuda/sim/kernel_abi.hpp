@@ -15,7 +15,8 @@ extern "C" {
 
 namespace ringfold::test::sim {
 
-// Calls `kernel` with the values that `arguments` point to.
+// Calls `kernel` with the values that `arguments` point to. With no kernel, it only makes the
+// thread-local storage of the kernel's library exist, and with it the block's shared memory.
 using KernelThunk = void (*)(const void* kernel, void* const* arguments);
 
 void register_kernel(const void* kernel, KernelThunk thunk,
