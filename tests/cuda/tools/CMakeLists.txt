@@ -10,6 +10,10 @@ target_link_libraries(ringfold_cli_simulated PRIVATE ringfold_commands ringfold_
 set_target_properties(ringfold_cli_simulated PROPERTIES OUTPUT_NAME ringfold
                                                         RUNTIME_OUTPUT_DIRECTORY ${simulated_bin})
 
+# What a build without the toolkit has instead, so that it is compiled and linted here too.
+add_library(ringfold_cuda_absent OBJECT ${PROJECT_SOURCE_DIR}/tools/ringfold/bench/cuda_absent.cpp)
+target_link_libraries(ringfold_cuda_absent PRIVATE ringfold_commands)
+
 add_library(ringfold_idle_nccl SHARED idle_nccl.cpp)
 set_target_properties(ringfold_idle_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2
                                                     CXX_VISIBILITY_PRESET default)
