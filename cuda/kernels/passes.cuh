@@ -100,11 +100,22 @@ __device__ inline bool takes_partial_pack() { return threadIdx.x == blockDim.x -
 
 __device__ inline void copy_pass(const ReduceJob& job) {
   const std::uint64_t end = whole_packs_end(job);
-  for_each_column<Column<kInFlight>>(
-      threadIdx.x, end, [&](auto column) { column.scatter(column.fetch(job.sources[0]), job); });
+  const std::byte* const source = job.sources[0];
+  using Deep = Column<kInFlight>;
+  // With other kinds of load in the same loop, ptxas puts a wait among the aligned ones.
+  if (bytes_past(source, kPackBytes) == 0) {
+    for_each_column<Deep>(threadIdx.x, end, [&](Deep column) {
+      Deep::Packs packs = {};
+      column.load(AlignedAccess{}, source, packs);
+      column.scatter(packs, job);
+    });
+  } else {
+    for_each_column<Deep>(threadIdx.x, end,
+                          [&](Deep column) { column.scatter(column.fetch(source), job); });
+  }
   const PartialAccess rest{static_cast<std::uint32_t>(job.bytes - end)};
   if (rest.bytes == 0 || !takes_partial_pack()) return;
-  const Pack pack = rest.load(job.sources[0] + end);
+  const Pack pack = rest.load(source + end);
 #pragma unroll 1
   for (std::uint32_t i = 0; i < job.destination_count; ++i)
     rest.store(pack, job.destinations[i] + end);

@@ -65,13 +65,13 @@ TEST_CASE("flags have system scope") {
 TEST_CASE("hot loops issue their 16-byte loads and stores together") {
   for_each_shipped([](const CompiledFunction& function) {
     if (!moves_data(function)) return;
-    // The copy and each reduction of two sources load 8 packs and store at least 4. A sum has two
-    // more loops that load 8.
+    // The aligned copy loads 8 packs, and it and the other copy store 8. Each reduction of two
+    // sources loads 8 and stores 4, and a sum has two more loops that load 8.
     const int reductions = contains(function.name, "Integer") ? 4
                            : contains(function.name, "Float") ? 3
                                                               : 1;
     CHECK(wide_bursts(function, "ld", 8) >= 1 + reductions + (reductions > 1 ? 2 : 0));
-    CHECK(wide_bursts(function, "st", 4) >= 2 + reductions);
+    CHECK(wide_bursts(function, "st", 4) >= 4 + reductions);
   });
 
   CHECK(wide_bursts(planted("serial_copy"), "ld", 1) == 8);
