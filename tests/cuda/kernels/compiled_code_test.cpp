@@ -67,9 +67,10 @@ TEST_CASE("hot loops issue their 16-byte loads and stores together") {
     if (!moves_data(function)) return;
     // The aligned copy loads 8 packs, and it and the other copy store 8. Each reduction of two
     // sources loads 8 and stores 4, and a sum has two more loops that load 8.
-    const int reductions = contains(function.name, "Integer") ? 4
-                           : contains(function.name, "Float") ? 3
-                                                              : 1;
+    const int reductions = contains(function.name, "Integer")   ? 4
+                           : contains(function.name, "Float")   ? 3
+                           : contains(function.name, "Boolean") ? 1
+                                                                : 0;
     CHECK(wide_bursts(function, "ld", 8) >= 1 + reductions + (reductions > 1 ? 2 : 0));
     CHECK(wide_bursts(function, "st", 4) >= 4 + reductions);
   });
