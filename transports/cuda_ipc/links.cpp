@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <thread>
 
 #include "base/errors.hpp"
 #include "cuda/runtime.hpp"
@@ -86,8 +87,12 @@ class Trial {
       launched = launch_store(reinterpret_cast<std::uint64_t*>(target) + party_.rank(),
                               word_of(party_.rank()), stream.get());
     }
-    // Even after an error, no kernel may be left running on memory that is then closed.
-    check(cudaStreamSynchronize(stream.get()), "storing into a peer's memory");
+    const cudaError_t ended = cudaStreamSynchronize(stream.get());
+    // Even after an error, no kernel may be left running on memory that its owner then frees.
+    while (ended != cudaSuccess && cudaStreamQuery(stream.get()) == cudaErrorNotReady) {
+      std::this_thread::yield();
+    }
+    check(ended, "storing into a peer's memory");
     check(launched, "launching a kernel");
   }
 
