@@ -62,11 +62,11 @@ TEST_CASE("a device that is out of memory fails all ranks, which can then try ag
   // Too little to prove the paths, for the mailboxes, and for the executor.
   const std::size_t spare = GENERATE(1 << 20, 3 << 20, 4 << 20);
   CHECK(run_members("memory=16777216", 3, kDefaultRanks, [&](Member& me) {
-          device::DeviceMemory hog;
-          if (me.rank == 0) hog = device::allocate_device((16 << 20) - spare, "a test");
+          void* hog = nullptr;
+          if (me.rank == 0) CUDA(cudaMalloc(&hog, (16 << 20) - spare));
           const auto prepare = [&] { me.prepare(); };
           EXPECT(expect_error(ErrorCode::out_of_memory, "device memory", prepare).culprit() == 0);
-          hog.reset();
+          CUDA(cudaFree(hog));
           me.meet();
           EXPECT(sim::live_objects() == sim::LiveObjects{});
           me.trade(*me.prepare());
@@ -122,7 +122,7 @@ bool prepare_despite(const Member& me, const std::string& function, int nth, cud
 TEST_CASE("each runtime call fails in turn, and all ranks fall back or fail alike") {
   const Path best = GENERATE(Path::peer, Path::staged, Path::proxied);
   // Only other processes make the calls for IPC, and only threads those for peer access.
-  const Ranks kind = GENERATE(Ranks::threads, Ranks::processes);
+  const Ranks kind = GENERATE(from_range(kBothKinds));
   if (kSanitized && kind != kDefaultRanks) return;
   CAPTURE(best, kind);
   CHECK(run_members("devices=2", 2, kind, [&](Member& me) {

@@ -16,6 +16,11 @@ namespace ringfold::test {
 using detail::device::Backend;
 using detail::device::Path;
 
+// ThreadSanitizer sees nothing of what passes between processes, so its builds leave them out.
+inline const std::vector<Ranks> kBothKinds =
+    kThreadSanitizer ? std::vector{Ranks::threads} : std::vector{Ranks::threads, Ranks::processes};
+inline constexpr const char* kOfProcesses = kThreadSanitizer ? "[unsanitized]" : "";
+
 // Where ranks meet, in memory that they share. Make it before the ranks.
 class Table {
  public:

@@ -29,7 +29,7 @@ void expect_paths(Member& me, Path first_pair, Path usual) {
 }
 
 TEST_CASE("ranks store into each other's device memory") {
-  const Ranks kind = GENERATE(Ranks::threads, Ranks::processes);
+  const Ranks kind = GENERATE(from_range(kBothKinds));
   const int gpus = GENERATE(1, 2, 4);
   CHECK(run_members("native_atomics=0", 4, kind, [&](Member& me) {
           me.setup.device = me.rank % gpus;
@@ -44,7 +44,7 @@ TEST_CASE("ranks store into each other's device memory") {
 }
 
 TEST_CASE("a pair is staged if peer access is absent, or loses stores, in either direction") {
-  const Ranks kind = GENERATE(Ranks::threads, Ranks::processes);
+  const Ranks kind = GENERATE(from_range(kBothKinds));
   const char* machine =
       GENERATE("access:0:1=0", "access:1:0=0", "loses_writes:0:1=1", "loses_writes:1:0=1");
   CAPTURE(kind, machine);
@@ -52,7 +52,7 @@ TEST_CASE("a pair is staged if peer access is absent, or loses stores, in either
                     [](Member& me) { expect_paths(me, Path::staged, Path::peer); }) == "");
 }
 
-TEST_CASE("threads of several processes reach each other") {
+TEST_CASE("threads of several processes reach each other", kOfProcesses) {
   const bool access = GENERATE(true, false);
   const sim::ScopedMachine machine(access ? "access=1" : "access=0");
   Table table;
@@ -68,7 +68,7 @@ TEST_CASE("threads of several processes reach each other") {
         }) == "");
 }
 
-TEST_CASE("GPUs are found by UUID, whatever each process calls them") {
+TEST_CASE("GPUs are found by UUID, whatever each process calls them", kOfProcesses) {
   // Ranks 0 and 1 both say device 0, and mean GPUs 3 and 5, between which access is lacking.
   const auto visible = GENERATE(std::array{"3,5,6", "5,3", "5,3,6"}, std::array{"3", "5", "0,1,6"});
   CHECK(run_members("access:3:5=0", 3, Ranks::processes, [&](Member& me) {
@@ -92,7 +92,7 @@ TEST_CASE("the ring follows the best links, and all ranks agree on it") {
         }) == "");
 }
 
-TEST_CASE("ranks that share a GPU share its blocks, and are neighbours in the ring") {
+TEST_CASE("ranks that share a GPU share its blocks, and are neighbours in the ring", kOfProcesses) {
   CHECK(run_members("", 4, Ranks::processes, [](Member& me) {
           setenv("CUDA_VISIBLE_DEVICES", me.rank % 2 == 0 ? "1" : "2", 1);
           me.setup.device = kCurrentDevice;
@@ -153,7 +153,7 @@ TEST_CASE("the setup limits the paths, and a pair with none is an error that say
         }) == "");
 }
 
-TEST_CASE("a process that cannot share memory is reached through the proxy") {
+TEST_CASE("a process that cannot share memory is reached through the proxy", kOfProcesses) {
   CHECK(run_members("", 2, Ranks::processes, [](Member& me) {
           const rlimit small{64 << 20, 64 << 20};
           if (me.rank == 1) EXPECT(setrlimit(RLIMIT_FSIZE, &small) == 0);
@@ -163,7 +163,7 @@ TEST_CASE("a process that cannot share memory is reached through the proxy") {
         }) == "");
 }
 
-TEST_CASE("a fallback is logged once, with its reason") {
+TEST_CASE("a fallback is logged once, with its reason", kOfProcesses) {
   const detail::Descriptor log(memfd_create("log", MFD_CLOEXEC));
   CHECK(run_members("access=0", 3, Ranks::processes, [&](Member& me) {
           dup2(log.get(), STDERR_FILENO);

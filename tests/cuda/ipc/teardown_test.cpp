@@ -27,7 +27,7 @@ struct Workplace {
 };
 
 TEST_CASE("ranks end their group in every order, without waiting for each other") {
-  const Ranks kind = GENERATE(Ranks::threads, Ranks::processes);
+  const Ranks kind = GENERATE(from_range(kBothKinds));
   const char* machine = GENERATE("access=1", "access=0");
   CHECK(run_members(machine, 3, kind, [](Member& me) {
           std::array order = {0, 1, 2};
@@ -44,7 +44,7 @@ TEST_CASE("ranks end their group in every order, without waiting for each other"
 }
 
 TEST_CASE("a peer may still store into the memory of a rank that has left") {
-  const Ranks kind = GENERATE(Ranks::threads, Ranks::processes);
+  const Ranks kind = GENERATE(from_range(kBothKinds));
   const char* machine = GENERATE("access=1", "access=0");
   CHECK(run_members(machine, 2, kind, [](Member& me) {
           const Workplace own(me.rank);
@@ -63,7 +63,7 @@ TEST_CASE("a peer may still store into the memory of a rank that has left") {
 }
 
 TEST_CASE("a group ends while another group's kernel waits on the same GPU") {
-  const Ranks kind = GENERATE(Ranks::threads, Ranks::processes);
+  const Ranks kind = GENERATE(from_range(kBothKinds));
   CHECK(run_members("", 2, kind, [](Member& me) {
           me.setup.device = 0;
           const Workplace own(0);
@@ -95,7 +95,7 @@ TEST_CASE("a rank waits for the device only while all its peers are preparing to
 }
 
 TEST_CASE("groups that come and go hold no more and more memory") {
-  const Ranks kind = GENERATE(Ranks::threads, Ranks::processes);
+  const Ranks kind = GENERATE(from_range(kBothKinds));
   const bool with_lasting = GENERATE(false, true);
   CHECK(run_members("access:0:1=0", 3, kind, [&](Member& me) {
           const auto lasting = with_lasting ? me.prepare() : nullptr;
@@ -140,7 +140,7 @@ TEST_CASE("a graph keeps an ended group's memory, and its replay ends at once") 
         }) == "");
 }
 
-TEST_CASE("a killed peer's survivor ends its waiting kernel and frees everything") {
+TEST_CASE("a killed peer's survivor ends its waiting kernel and frees everything", kOfProcesses) {
   const char* machine = GENERATE("access=1", "access=0");
   CHECK(run_members(machine, 2, Ranks::processes, [](Member& me) {
           {
@@ -159,7 +159,7 @@ TEST_CASE("a killed peer's survivor ends its waiting kernel and frees everything
         }) == "rank 1 died of signal 9\n");
 }
 
-TEST_CASE("a forked child is another process, and leaves its parent's group alone") {
+TEST_CASE("a forked child is another process, and leaves its parent's group alone", kOfProcesses) {
   CHECK(run_members("", 2, Ranks::processes, [](Member& me) {
           auto backend = me.prepare();
           const device::Identity parent = device::process_identity();
