@@ -33,14 +33,14 @@ Bytes values_of(const Spec& spec, int rank) {
   if (spec.form.reduces() && is_floating(spec.type)) {
     for (std::size_t i = 0; i < kPeriod; ++i) {
       constexpr double kFactors[] = {1, -1, 2, -2, 0.5};
-      const std::uint64_t bits = mix(spec.seed, rank, i);
+      const std::uint64_t bits = mix(spec.seed + spec.salt, rank, i);
       set_value(spec.type, values.data(), i,
                 spec.op == Op::product ? kFactors[bits % 5] : static_cast<double>(bits % 15) - 7);
     }
     return values;
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const std::uint64_t bits = mix(spec.seed, rank, i);
+    const std::uint64_t bits = mix(spec.seed + spec.salt, rank, i);
     // All false and all true must both turn up, whatever the number of ranks.
     const bool is_false = spec.type == DataType::boolean && (bits >> 8) % 4 < i % 5;
     values[i] = is_false ? std::byte{0} : static_cast<std::byte>(bits);
@@ -216,37 +216,35 @@ Trial::Trial(Spec spec, const Placing& placing, const Communicator& group)
 }
 
 // The blocking and the non-blocking form of each call take the same arguments.
-#define RINGFOLD_CALL(suffix)                                                                      \
-  const CallOptions options{.algorithm = spec_.algorithm};                                         \
-  const int root = spec_.root;                                                                     \
-  const bool even = !spec_.form.uneven;                                                            \
-  switch (spec_.form.kind) {                                                                       \
-    case Kind::all_reduce: return group_.all_reduce##suffix(input_, output_, reduction_, options); \
-    case Kind::reduce: return group_.reduce##suffix(input_, output_, root, reduction_, options);   \
-    case Kind::reduce_scatter:                                                                     \
-      return even ? group_.reduce_scatter##suffix(input_, output_, reduction_, options)            \
-                  : group_.reduce_scatter_v##suffix(input_, output_, inputs, reduction_, options); \
-    case Kind::broadcast: return group_.broadcast##suffix(input_, output_, root, options);         \
-    case Kind::all_gather:                                                                         \
-      return even ? group_.all_gather##suffix(input_, output_, options)                            \
-                  : group_.all_gather_v##suffix(input_, output_, outputs, options);                \
-    case Kind::gather:                                                                             \
-      return even ? group_.gather##suffix(input_, output_, root, options)                          \
-                  : group_.gather_v##suffix(input_, output_, outputs, root, options);              \
-    case Kind::scatter:                                                                            \
-      return even ? group_.scatter##suffix(input_, output_, root, options)                         \
-                  : group_.scatter_v##suffix(input_, output_, inputs, root, options);              \
-    case Kind::all_to_all:                                                                         \
-      return even ? group_.all_to_all##suffix(input_, output_, options)                            \
-                  : group_.all_to_all_v##suffix(input_, output_, inputs, outputs, options);        \
-    default: return group_.barrier##suffix(options);                                               \
+#define RINGFOLD_CALL(suffix, input, output)                                                     \
+  const int root = spec_.root;                                                                   \
+  const bool even = !spec_.form.uneven;                                                          \
+  switch (spec_.form.kind) {                                                                     \
+    case Kind::all_reduce: return group_.all_reduce##suffix(input, output, reduction_, options); \
+    case Kind::reduce: return group_.reduce##suffix(input, output, root, reduction_, options);   \
+    case Kind::reduce_scatter:                                                                   \
+      return even ? group_.reduce_scatter##suffix(input, output, reduction_, options)            \
+                  : group_.reduce_scatter_v##suffix(input, output, inputs, reduction_, options); \
+    case Kind::broadcast: return group_.broadcast##suffix(input, output, root, options);         \
+    case Kind::all_gather:                                                                       \
+      return even ? group_.all_gather##suffix(input, output, options)                            \
+                  : group_.all_gather_v##suffix(input, output, outputs, options);                \
+    case Kind::gather:                                                                           \
+      return even ? group_.gather##suffix(input, output, root, options)                          \
+                  : group_.gather_v##suffix(input, output, outputs, root, options);              \
+    case Kind::scatter:                                                                          \
+      return even ? group_.scatter##suffix(input, output, root, options)                         \
+                  : group_.scatter_v##suffix(input, output, inputs, root, options);              \
+    case Kind::all_to_all:                                                                       \
+      return even ? group_.all_to_all##suffix(input, output, options)                            \
+                  : group_.all_to_all_v##suffix(input, output, inputs, outputs, options);        \
+    default: return group_.barrier##suffix(options);                                             \
   }
 
 CallReport Trial::run() {
-  const auto call = [this](Counts inputs, Counts outputs) { RINGFOLD_CALL() };
   CallReport report;
   try {
-    report = call(input_counts_, output_counts_);
+    report = call_on({blocks_[0].start, blocks_[1].start}, {});
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("{}: {}", describe(), error.what()), error.culprit());
   }
@@ -258,7 +256,30 @@ Request Trial::start() {
   // The counts need not outlive the function.
   std::vector<std::size_t> inputs = input_counts_;
   std::vector<std::size_t> outputs = output_counts_;
-  RINGFOLD_CALL(_async)
+  const CallOptions options{.algorithm = spec_.algorithm};
+  RINGFOLD_CALL(_async, input_, output_)
+}
+
+std::array<std::span<std::byte>, 2> Trial::memory() {
+  return {{{blocks_[0].start, blocks_[0].expected.size()},
+           {blocks_[1].start, blocks_[1].expected.size()}}};
+}
+
+CallReport Trial::call_on(const std::array<std::byte*, 2>& copy, const CallOptions& given) {
+  const auto moved = [&](auto buffer, int block) {
+    if (buffer.data != nullptr) {
+      buffer.data =
+          copy[block] + (static_cast<const std::byte*>(buffer.data) - blocks_[block].start);
+    }
+    return buffer;
+  };
+  const ConstBuffer input = moved(input_, 0);
+  const Buffer output = moved(output_, placing_.in_place ? 0 : 1);
+  const Counts inputs = input_counts_;
+  const Counts outputs = output_counts_;
+  CallOptions options = given;
+  options.algorithm = spec_.algorithm;
+  RINGFOLD_CALL(, input, output)
 }
 
 void Trial::check() const {

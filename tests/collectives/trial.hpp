@@ -1,6 +1,7 @@
 // One collective call on one rank, beside a plain model of what it must leave in memory.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <random>
 #include <string>
@@ -57,6 +58,8 @@ struct Spec {
   Op op = Op::sum;
   int root = 0;
   std::uint64_t seed = 0;
+  // Changes the values, and nothing else.
+  std::uint64_t salt = 0;
 };
 
 Spec random_spec(const Form& form, int ranks, Random& random);
@@ -86,6 +89,11 @@ class Trial {
   // Throws unless the output is right and every other byte, guards included, is as it was.
   void check() const;
 
+  // The call's memory, guards included, and the same call on a copy of it, which is not checked.
+  std::array<std::span<std::byte>, 2> memory();
+  CallReport call_on(const std::array<std::byte*, 2>& copy, const CallOptions& given);
+  std::string describe() const;
+
  private:
   struct Block {
     void make(std::size_t bytes, std::size_t shift, const Context* from);
@@ -106,7 +114,6 @@ class Trial {
 
   std::size_t count_between(int sender, int receiver) const;
   std::vector<Stretch> cut();
-  std::string describe() const;
 
   Spec spec_;
   Placing placing_;
