@@ -1,0 +1,21 @@
+#include "tests/cuda/collectives/simulated_platform.hpp"
+#include "tests/api/checks.hpp"
+#include "tests/cuda/collectives/platform.hpp"
+
+namespace ringfold::test {
+
+const bool kSimulated = true;
+
+std::size_t slot_bytes() { return 4 << 10; }
+std::size_t lap_bytes() { return 64 << 10; }
+
+bool has_device() { return true; }
+
+sim::Machine usual_machine() { return {.seed = seed()}; }
+
+void set_up_platform() {
+  set_variable("RINGFOLD_MODULE_PATH", SIMULATED_MODULE_FOLDER);
+  sim::configure(usual_machine());
+}
+
+}  // namespace ringfold::test
