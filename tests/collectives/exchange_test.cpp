@@ -14,7 +14,7 @@ constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 
 TEST_CASE("an exchange of large messages among all ranks does not deadlock") {
   static constexpr std::size_t kCount = 300'000;
-  const std::string transport = GENERATE("shm", network_transport());
+  const std::string transport = GENERATE(as<std::string>{}, "shm", network_transport());
   CHECK(run_job(3, {.transport = transport}, [](Communicator& world) {
           std::vector<int> own(kCount);
           std::iota(own.begin(), own.end(), world.rank());

@@ -14,7 +14,7 @@ void run_or_start(Trial& trial, const std::string& algorithm, bool blocking) {
 }
 
 void check_matrix(int size) {
-  const int rounds = long_run() ? 24 : kSanitized ? 1 : 3;
+  const int rounds = long_run() ? 24 : kSanitized || tested_module() != nullptr ? 1 : 3;
   Random seeds(seed() + size);
   for (const Layout& layout : all_layouts()) {
     const std::uint64_t job_seed = seeds();

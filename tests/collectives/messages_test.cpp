@@ -271,13 +271,13 @@ TEST_CASE("a send or receive names a peer that has died, whose last messages sti
       kind == 0 ? world.send(data, 1) : world.receive(data, kind == 1 ? 1 : kAnySource);
     });
   };
-  CHECK(run_job(2, {.transport = GENERATE("shm", network_transport())}, body, Ranks::processes) ==
-        "rank 1 died of signal 9\n");
+  CHECK(run_job(2, {.transport = GENERATE(as<std::string>{}, "shm", network_transport())}, body,
+                Ranks::processes) == "rank 1 died of signal 9\n");
 }
 
 TEST_CASE("a receive from any source outlasts ranks that have left") {
   SharedCount left;
-  const Options options{.transport = GENERATE("shm", network_transport())};
+  const Options options{.transport = GENERATE(as<std::string>{}, "shm", network_transport())};
   check_job(3, options, [&](Communicator& world) {
     if (world.rank() == 0) {
       expect_words(world, kLarge, 1, kAnySource);
@@ -365,7 +365,7 @@ TEST_CASE("requests may be dropped at any moment of their transfer") {
 }
 
 TEST_CASE("a group with dropped sends may be destroyed, or its peer may leave") {
-  const Options options{.transport = GENERATE("shm", network_transport())};
+  const Options options{.transport = GENERATE(as<std::string>{}, "shm", network_transport())};
   check_job(3, options, [](Communicator& world) {
     const auto drop_sends = [](Communicator group) {
       for (int i = 0; i < 50; ++i) {
