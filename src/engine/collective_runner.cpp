@@ -1,6 +1,6 @@
 #include "engine/collective_runner.hpp"
 
-#include "algorithms/algorithm.hpp"
+#include "algorithms/placed_plan.hpp"
 #include "engine/call_sizes.hpp"
 #include "engine/runtime.hpp"
 
@@ -97,8 +97,8 @@ Program& CollectiveRunner::program_for(const Signature& call, std::size_t bytes)
                       "group {}, call {}: {} of {} bytes goes by {}, predicted to take {:.3g} us",
                       roster_.name, call_number_, to_string(call.collective()), bytes,
                       algorithm.name, 1e6 * selector_.predict(method, bytes));
-  const Plan plan = make_plan(
-      method, RankView(roster_.rank, roster_.size(), call.root(), roster_.hosts, roster_.ring));
+  const Plan plan = make_placed_plan(algorithm, call.collective(),
+                                     {roster_.rank, call.root(), roster_.hosts, roster_.ring});
   const auto open = [this](int rank, int channel) { return roster_.port(rank, channel); };
   return programs_
       .try_emplace(key, call.collective(), plan, selector_.slice_bytes(method, plan), open)

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "algorithms/algorithm.hpp"
+#include "algorithms/placed_plan.hpp"
 #include "base/errors.hpp"
 #include "engine/call_sizes.hpp"
 #include "engine/device_transfers.hpp"
@@ -114,11 +114,11 @@ void DeviceRunner::connect() {
   for (int algorithm = 0; algorithm < static_cast<int>(all.size()); ++algorithm) {
     for (const Method& method : all[algorithm]->methods) {
       for (int root = 0; root < (has_root(method.collective) ? roster_.size() : 1); ++root) {
-        const RankView me(roster_.rank, roster_.size(), root, roster_.hosts,
-                          backend_->topology().ring);
+        const Seat seat{roster_.rank, root, roster_.hosts, backend_->topology().ring};
         routines_[{static_cast<int>(method.collective), algorithm, root}] =
             static_cast<int>(routines.size());
-        routines.push_back({method.collective, make_plan(method, me)});
+        routines.push_back(
+            {method.collective, make_placed_plan(*all[algorithm], method.collective, seat)});
       }
     }
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "algorithms/placed_plan.hpp"
 #include "plan/verify/survey.hpp"
 #include "tests/plan/plans.hpp"
 #include "tests/support/catch.hpp"
@@ -54,6 +55,37 @@ TEST_CASE("the ring is proved in every order of five ranks, and sends only along
       }
     }
   } while (std::next_permutation(ring.begin(), ring.end()));
+}
+
+TEST_CASE("plans that follow the hosts are proved, and cross them no more than in rank order") {
+  const std::vector<int> in_order{0, 0, 0, 1, 1, 1, 2, 2};
+  const std::vector<int> in_turn{0, 1, 2, 0, 1, 2, 0, 1};
+  const std::vector<int> ring{0, 3, 6, 1, 4, 7, 2, 5};
+  for (const Algorithm* algorithm : algorithms()) {
+    for (const Method& method : algorithm->methods) {
+      CAPTURE(algorithm->name, to_string(method.collective));
+      const auto crossings = [&](int root, std::span<const int> hosts, std::span<const int> order) {
+        int count = 0;
+        require_proved(verify({method.collective, 8, root, algorithm->direct}, [&](int rank) {
+          Plan plan = make_placed_plan(*algorithm, method.collective, {rank, root, hosts, order});
+          for (const Lane& lane : plan.lanes) {
+            for (const Step& step : lane.steps) {
+              for (const Operand& to : step.destinations) {
+                count += to.place == Place::peer && hosts[to.index] != hosts[rank] ? 1 : 0;
+              }
+            }
+          }
+          return plan;
+        }));
+        return count;
+      };
+      const int usual = crossings(1, in_order, {});
+      const int placed = crossings(ring[1], in_turn, ring);
+      // Its runs of blocks need the ranks' own numbers.
+      if (algorithm->name == "circulant" && has_block_per_rank(method.collective)) continue;
+      CHECK(placed == usual);
+    }
+  }
 }
 
 TEST_CASE("a survey tries every root, and every layout where layouts matter") {
