@@ -31,3 +31,5 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 add_subdirectory(adapters/nccl)
+
+add_subdirectory(bootstrap/pmix)

@@ -3,14 +3,18 @@ ringfold_add_part(
   SOURCES claim.cpp
           client.cpp
           connection.cpp
+          conversation.cpp
           environment.cpp
           hosting.cpp
           interfaces.cpp
+          invitation.cpp
           launcher.cpp
           master.cpp
           member.cpp
+          pmi.cpp
           protocol.cpp
           server.cpp
           store.cpp
+          torchrun_store.cpp
           unique_id.cpp
   USES ringfold_base)

@@ -11,6 +11,8 @@
 namespace ringfold::detail {
 namespace {
 
+constexpr double kInvitationSeconds = 30;
+
 // False if the deadline came first.
 bool await_event(pollfd event, Deadline deadline) {
   do {
@@ -64,18 +66,20 @@ class Client final : public Member {
   Client(Venue venue, int rank, int size, const JoinOptions& options)
       : Member(rank, size, options),
         venue_(std::move(venue)),
-        hosting_rank_(at_master() ? 0 : Error::kNoRank) {}
+        hosting_rank_(venue_.kind == Venue::Kind::unique_id ? Error::kNoRank : 0) {}
 
   ~Client() override {
     // Unlike close(), this reaches the server even if a child process holds a copy of the socket.
     if (admitted_) shutdown(connection_.socket().get(), SHUT_WR);
     connection_ = {};
     // The server of a unique id goes on for its job if this rank never became part of that.
-    if (venue_.hosted && (admitted_ || at_master())) close_hosted_server(*venue_.hosted);
+    if (venue_.hosted && (admitted_ || !by_unique_id())) close_hosted_server(*venue_.hosted);
   }
 
  private:
   bool at_master() const { return venue_.kind == Venue::Kind::master; }
+  bool by_unique_id() const { return venue_.kind == Venue::Kind::unique_id; }
+  bool invited() const { return venue_.kind == Venue::Kind::invitation; }
 
   std::string meet() override {
     Patience patience(options().timeout);
@@ -113,7 +117,10 @@ class Client final : public Member {
       // Its own server may have failed before letting it in, and will not come back.
       if (const auto cause = venue_.hosted ? why_closed(*venue_.hosted) : std::nullopt)
         throw Error(*cause);
-      if (patience.expired()) fail_to_reach(patience.seconds_waited());
+      // An invitation's rendezvous is open already, so waiting longer would not help.
+      if (patience.expired() || (invited() && patience.seconds_waited() > kInvitationSeconds)) {
+        fail_to_reach(patience.seconds_waited());
+      }
       if (patience.warning_due()) {
         log()(LogLevel::warn, "start-up has waited {:.0f} s for {} at {}: {}",
               patience.seconds_waited(), at_master() ? "rank 0" : "the rendezvous", place_,
@@ -144,7 +151,9 @@ class Client final : public Member {
              "the rendezvous at {} runs another version of ringfold; give all ranks the same",
              place_);
       case Greeting::foreign:
-        if (!at_master()) fail_closed();
+        obstacle_ = "something that is not ringfold listens there";
+        if (invited()) return false;
+        if (by_unique_id()) fail_closed();
         fail(ErrorCode::invalid_setting,
              "{} is in use by something that is not ringfold; choose another MASTER_PORT", place_);
     }
@@ -162,7 +171,7 @@ class Client final : public Member {
     if (error == EMFILE || error == ENFILE) {
       fail(ErrorCode::system, "cannot open a socket: {}; raise `ulimit -n`", describe_errno(error));
     }
-    if (error == ECONNREFUSED && !at_master()) fail_closed();
+    if (error == ECONNREFUSED && by_unique_id()) fail_closed();
     obstacle_ = describe_errno(error);
   }
 
@@ -199,7 +208,13 @@ class Client final : public Member {
   }
 
   [[noreturn]] void fail_to_reach(double seconds) const {
-    if (!at_master()) {
+    if (invited()) {
+      blame(ErrorCode::timeout, 0,
+            "cannot be reached from rank {} at any address that it offers, such as {} ({}); set "
+            "RINGFOLD_IFNAME to an interface that joins the ranks",
+            rank(), place_, obstacle_);
+    }
+    if (by_unique_id()) {
       fail(ErrorCode::timeout,
            "cannot reach the unique id's rendezvous at {} in {:.1f} s ({}); set RINGFOLD_IFNAME "
            "where the id is created",

@@ -14,8 +14,9 @@ namespace ringfold::detail {
 
 struct Venue {
   enum class Kind {
-    master,     // Rank 0 opens it, perhaps after the others have started to look.
-    unique_id,  // It was open before any rank knew of it.
+    master,      // Rank 0 opens it, perhaps after the others have started to look.
+    unique_id,   // It was open before any rank knew of it.
+    invitation,  // Likewise, and some of its addresses may lead elsewhere.
   };
 
   Kind kind = Kind::master;

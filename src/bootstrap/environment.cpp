@@ -1,7 +1,4 @@
-// Start-up from RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT.
-
-#include <charconv>
-#include <cstdlib>
+// Start-up from RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, or from what a launcher offers.
 
 #include "base/errors.hpp"
 #include "bootstrap/exchange.hpp"
@@ -25,25 +22,7 @@ class Loner final : public Member {
   void announce(const Error&) override {}
 };
 
-// Empty if it is not set.
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 bool is_set(const char* name) { return !variable(name).empty(); }
-
-int read_number(const char* name, int lowest, int highest) {
-  const std::string_view text = variable(name);
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size() || number < lowest ||
-      number > highest) {
-    fail(ErrorCode::invalid_setting, "{} is \"{}\", but must be a whole number from {} to {}", name,
-         text, lowest, highest);
-  }
-  return number;
-}
 
 [[noreturn]] void fail_partly_set(const char* present, const char* absent) {
   fail(ErrorCode::invalid_setting,
@@ -81,15 +60,25 @@ int read_rank(const std::optional<Launcher>& launcher, int size) {
   return read_number(launcher->rank_variable, 0, size - 1);
 }
 
-void require_master(const std::optional<Launcher>& launcher, int size) {
-  for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) {
-    if (is_set(name)) continue;
-    if (is_set("WORLD_SIZE")) fail_partly_set("WORLD_SIZE", name);
+std::unique_ptr<Exchange> join_through(const Launcher& launcher, int rank, int size,
+                                       const JoinOptions& options) {
+  const int launched = read_number(launcher.size_variable, 1, kMaxRanks);
+  if (launched != size) {
     fail(ErrorCode::invalid_setting,
-         "{} started {} ranks, which need MASTER_ADDR and MASTER_PORT to find each other; set them "
-         "to rank 0's host and a free port there",
-         launcher->name, size);
+         "WORLD_SIZE is {} but {} started {} processes; unset RANK and WORLD_SIZE, or set "
+         "MASTER_ADDR and MASTER_PORT too",
+         size, launcher.name, launched);
   }
+  if (const std::optional<Launch> launch = launch_by(launcher, options.module_path)) {
+    return join_by_invitation(*launch, rank, size, options);
+  }
+  if (const std::optional<Master> master = slurm_master()) {
+    return join_at_master(master->host, master->port, rank, size, options);
+  }
+  fail(ErrorCode::invalid_setting,
+       "{} started {} ranks, which need MASTER_ADDR and MASTER_PORT to find each other; set them "
+       "to rank 0's host and a free port there",
+       launcher.name, size);
 }
 
 }  // namespace
@@ -103,7 +92,15 @@ std::unique_ptr<Exchange> join_from_environment(const JoinOptions& options) {
     loner->join();
     return loner;
   }
-  require_master(launcher, size);
+  // A site may export one of the two for other programs' sake.
+  const bool has_master = is_set("MASTER_ADDR") && is_set("MASTER_PORT");
+  if (!has_master && launcher) return join_through(*launcher, rank, size, options);
+  if (!has_master) {
+    fail_partly_set("WORLD_SIZE", is_set("MASTER_ADDR") ? "MASTER_PORT" : "MASTER_ADDR");
+  }
+  if (const std::optional<Launch> launch = launch_by_torchrun(rank)) {
+    return join_by_invitation(*launch, rank, size, options);
+  }
   const auto port = static_cast<std::uint16_t>(read_number("MASTER_PORT", 1, 65535));
   return join_at_master(std::string(variable("MASTER_ADDR")), port, rank, size, options);
 }

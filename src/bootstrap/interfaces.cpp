@@ -109,6 +109,26 @@ SocketAddress default_address() {
   return interfaces.empty() ? loopback_addresses().front() : interfaces.front().address;
 }
 
+std::vector<SocketAddress> outside_addresses() {
+  std::vector<SocketAddress> addresses;
+  for (const Interface& interface : list_interfaces()) {
+    const SocketAddress& address = interface.address;
+    if (interface.has_carrier && !address.is_loopback() && preference(address) < 2) {
+      addresses.push_back(address);
+    }
+  }
+  const std::string usual = default_address().host();
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [&](const SocketAddress& address) { return address.host() == usual; });
+  return addresses;
+}
+
+bool is_own_address(const SocketAddress& address) {
+  return address.is_loopback() || std::ranges::any_of(list_interfaces(), [&](const Interface& own) {
+           return own.address.host() == address.host();
+         });
+}
+
 std::vector<SocketAddress> loopback_addresses(std::uint16_t port) {
   std::vector<SocketAddress> addresses;
   for (const SocketAddress& address : {literal("127.0.0.1"), literal("::1")}) {

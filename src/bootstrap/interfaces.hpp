@@ -20,6 +20,11 @@ SocketAddress interface_address(const std::string& name);
 // Of the interface with the default route, or else the first that is up, or else loopback.
 SocketAddress default_address();
 
+// All that another host might reach, default_address() first.
+std::vector<SocketAddress> outside_addresses();
+
+bool is_own_address(const SocketAddress& address);
+
 // Those of 127.0.0.1 and ::1 that exist, in that order; never empty.
 std::vector<SocketAddress> loopback_addresses(std::uint16_t port = 0);
 

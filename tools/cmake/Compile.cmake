@@ -48,15 +48,20 @@ function(ringfold_add_part name)
   target_link_libraries(${name} PUBLIC ${part_USES})
 endfunction()
 
-# ringfold_add_transport(name SOURCES ... [USES ...]): the module that RINGFOLD_TRANSPORT=name loads,
-# as the target ringfold_transport_<name>.
-function(ringfold_add_transport name)
+# ringfold_add_module(name SOURCES ... [USES ...]): lib/ringfold/libringfold_<name>.so, which the
+# library loads on demand, as the target ringfold_<name>.
+function(ringfold_add_module name)
   cmake_parse_arguments(PARSE_ARGV 1 module "" "" "SOURCES;USES")
-  set(target ringfold_transport_${name})
+  set(target ringfold_${name})
   add_library(${target} MODULE ${module_SOURCES})
   target_link_libraries(${target} PRIVATE ${module_USES} ringfold_base)
   target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map)
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                              $<TARGET_FILE_DIR:ringfold>/ringfold)
   install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfold)
+endfunction()
+
+# The module that RINGFOLD_TRANSPORT=name loads.
+function(ringfold_add_transport name)
+  ringfold_add_module(transport_${name} ${ARGN})
 endfunction()

@@ -19,6 +19,12 @@ int launcher_variable(const char* name) {
   return value == nullptr ? 0 : std::atoi(value);
 }
 
+// The first of them that is set.
+int launcher_variable(std::initializer_list<const char*> names) {
+  const auto* name = std::ranges::find_if(names, [](auto* one) { return std::getenv(one); });
+  return name == names.end() ? 0 : launcher_variable(*name);
+}
+
 void release(Job::Rank& rank) {
   rank.resources.reset();
   rank.contexts.clear();
@@ -96,7 +102,9 @@ Job::Job(const Arguments& arguments) {
 
 int Job::local_ranks() const {
   const int processes =
-      launch_ ? launch_->ranks : std::max(1, launcher_variable("LOCAL_WORLD_SIZE"));
+      launch_ ? launch_->ranks
+              : std::max(1, launcher_variable({"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                               "MPI_LOCALNRANKS"}));
   return processes * static_cast<int>(ranks_.size());
 }
 
@@ -158,6 +166,8 @@ void Job::run_threads(Modes modes, const RankMain& rank_main) {
   });
 }
 
-bool is_first_rank() { return launcher_variable("RANK") == 0; }
+bool is_first_rank() {
+  return launcher_variable({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) == 0;
+}
 
 }  // namespace ringfold::cli

@@ -162,6 +162,8 @@ class Supervisor {
                                                      {"LOCAL_WORLD_SIZE", options_.ranks},
                                                      {"MASTER_PORT", port_.number}};
     for (const auto& [name, value] : variables) ::setenv(name, std::to_string(value).c_str(), 1);
+    // Inside a job of torchrun, the port would be taken for that of its store.
+    ::unsetenv("TORCHELASTIC_USE_AGENT_STORE");
     ::setenv("MASTER_ADDR", "127.0.0.1", 1);
     if (rank != 0) {
       ::close(STDIN_FILENO);
