@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "bootstrap/launcher.hpp"
 #include "tests/bootstrap/jobs.hpp"
 #include "tests/support/catch.hpp"
 
@@ -59,6 +60,13 @@ TEST_CASE("rank and size come from the variables, or else from the launcher") {
   });
 }
 
+TEST_CASE("a step of Slurm meets on its first node") {
+  CHECK(detail::first_of_host_list("a[07-09,12],b3") == "a07");
+  CHECK(detail::first_of_host_list("b3,a[07-09]") == "b3");
+  CHECK(detail::first_of_host_list("rack[2,4]-n[5]x") == "rack2-n5x");
+  CHECK(detail::first_of_host_list("a[7") == "a7");
+}
+
 TEST_CASE("a bad environment is refused, naming the variable") {
   const std::string job = "RANK=1 WORLD_SIZE=2 ";
   const std::string at_loopback = job + "MASTER_ADDR=127.0.0.1 ";
@@ -83,6 +91,8 @@ TEST_CASE("a bad environment is refused, naming the variable") {
       {job + "MASTER_ADDR=[nowhere] MASTER_PORT=1", "cannot resolve \"[nowhere]\""},
       {"WORLD_SIZE=1 RANK=0 OMPI_COMM_WORLD_SIZE=2", "unrelated jobs"},
       {"SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=0", "need MASTER_ADDR and MASTER_PORT"},
+      {job + "PMI_SIZE=3 PMI_RANK=1", "WORLD_SIZE is 2 but a PMI launcher started 3"},
+      {"PMI_SIZE=2 PMI_RANK=1 PMI_FD=999", "PMI_FD is 999, which is no open socket"},
       {"PMI_SIZE=2", "PMI_RANK is \"\""},
       {"PMI_SIZE=many", "PMI_SIZE is \"many\""},
   };

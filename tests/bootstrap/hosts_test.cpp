@@ -9,9 +9,11 @@
 
 #include "bootstrap/client.hpp"
 #include "bootstrap/interfaces.hpp"
+#include "bootstrap/invitation.hpp"
 #include "bootstrap/master.hpp"
 #include "tests/bootstrap/jobs.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/job.hpp"
 
 namespace ringfold::test {
 namespace {
@@ -93,7 +95,50 @@ void run_job(const TwoHosts& hosts, const std::string& network,
   expect(failures.empty(), failures, __FILE__, __LINE__);
 }
 
+class StoreBoard final : public Noticeboard {
+ public:
+  StoreBoard(Store& store, int rank) : store_(store), rank_(rank) {}
+
+  std::string share(const std::string& key, const std::string& text, Deadline) override {
+    if (rank_ == 0) store_.set(key, text);
+    await([&] { return store_.get(key).has_value(); });
+    return store_.get(key).value_or("");
+  }
+
+ private:
+  Store& store_;
+  int rank_;
+};
+
 }  // namespace
+
+TEST_CASE("on two hosts, a launcher's ranks find the address that leads to rank 0", "[netns]") {
+  check_on_two_hosts([](const TwoHosts& hosts) {
+    // Now the default route, which is offered first, leads nowhere, and so does one more address.
+    shell(
+        "ip route del default; ip route add default dev decoy; ip addr add 10.8.0.1/24 dev decoy");
+    MemoryStore store;
+    run_job(hosts, "10.9.0.", [&](int rank) {
+      const Launch launch{std::make_unique<StoreBoard>(store, rank), "", rank == 0};
+      return join_by_invitation(launch, rank, 4, {.timeout = kHang});
+    });
+  });
+}
+
+TEST_CASE("on two hosts, a launcher that claims one host is found out", "[netns]") {
+  check_on_two_hosts([](const TwoHosts& hosts) {
+    MemoryStore store;
+    const std::string failures = run_ranks(2, Ranks::processes, [&](int rank) {
+      hosts.enter(rank);
+      const Launch launch{std::make_unique<StoreBoard>(store, rank), "", rank == 0, true};
+      expect_error(rank == 0 ? ErrorCode::timeout : ErrorCode::invalid_setting,
+                   rank == 0 ? "rank 1" : "set RINGFOLD_IFNAME", [&] {
+                     join_by_invitation(launch, rank, 2, {.timeout = std::chrono::seconds(1)});
+                   });
+    });
+    expect(failures.empty(), failures, __FILE__, __LINE__);
+  });
+}
 
 TEST_CASE("on two hosts, each rank gives the address that reaches the rendezvous", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
