@@ -9,3 +9,9 @@ if(NOT RINGFOLD_SANITIZE)
 endif()
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples/transport transport)
+set(conformance "examples: a transport of one's own passes the conformance suite")
+add_test(NAME ${conformance} COMMAND transports_test -#
+                                     "~[long]~[unsanitized]~[#shm_test]~[#tcp_test]")
+set_tests_properties(
+  ${conformance} PROPERTIES TIMEOUT 900 ENVIRONMENT
+  "TEST_TRANSPORT=unix;RINGFOLD_MODULE_PATH=${CMAKE_CURRENT_BINARY_DIR}/transport")
