@@ -114,6 +114,9 @@ class StoreBoard final : public Noticeboard {
 
 TEST_CASE("on two hosts, a launcher's ranks find the address that leads to rank 0", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
+    hosts.enter(1);
+    shell("ip route del default");
+    hosts.enter(0);
     // Now the default route, which is offered first, leads nowhere, and so does one more address.
     shell(
         "ip route del default; ip route add default dev decoy; ip addr add 10.8.0.1/24 dev decoy");
