@@ -44,6 +44,9 @@ class RINGFOLD_API Context {
 
   static Context from_store(Store& store, int rank, int size, const Options& options = {});
 
+  // From what MPI_Comm_c2f() gives. C++ programs call from_mpi() of ringfold/mpi.hpp instead.
+  static Context from_mpi_handle(int fortran_communicator, const Options& options = {});
+
   // The group of all ranks.
   Communicator world() const { return world_; }
 

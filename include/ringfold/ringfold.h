@@ -173,6 +173,10 @@ RINGFOLD_API ringfold_status ringfold_context_from_unique_id(const ringfold_uniq
 RINGFOLD_API ringfold_status ringfold_context_from_store(const ringfold_store* store, int rank,
                                                          int size, const ringfold_options* options,
                                                          ringfold_context* context);
+/* From what MPI_Comm_c2f() gives. C programs call ringfold_context_from_mpi() of ringfold/mpi.h. */
+RINGFOLD_API ringfold_status ringfold_context_from_mpi_handle(int fortran_communicator,
+                                                              const ringfold_options* options,
+                                                              ringfold_context* context);
 /* Each call gives a handle of its own, to be destroyed. It may outlive the context's handle. */
 RINGFOLD_API ringfold_status ringfold_context_world(ringfold_context context, ringfold_comm* comm);
 /* All destroy functions accept null. */

@@ -5,6 +5,7 @@
 #include "api/arguments.hpp"
 #include "base/errors.hpp"
 #include "bootstrap/exchange.hpp"
+#include "bootstrap/mpi.hpp"
 #include "engine/group.hpp"
 #include "engine/transport_kinds.hpp"
 
@@ -61,6 +62,12 @@ Context Context::from_unique_id(const UniqueId& id, int rank, int size, const Op
 Context Context::from_store(Store& store, int rank, int size, const Options& options) {
   return Context(detail::start(options, [&](const detail::JoinOptions& join) {
     return detail::join_by_store(store, rank, size, join);
+  }));
+}
+
+Context Context::from_mpi_handle(int fortran_communicator, const Options& options) {
+  return Context(detail::start(options, [&](const detail::JoinOptions& join) {
+    return detail::join_by_mpi(fortran_communicator, join);
   }));
 }
 

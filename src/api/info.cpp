@@ -4,6 +4,7 @@
 
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
+#include "bootstrap/mpi.hpp"
 #include "engine/device_runner.hpp"
 #include "engine/settings.hpp"
 #include "engine/transport_kinds.hpp"
@@ -63,6 +64,7 @@ std::vector<FeatureInfo> probe_modules() {
   const Settings settings = read_settings({});
   std::vector<FeatureInfo> all{
       probe_transport(kUcxTransport, settings),
+      probe(kMpiTransport, [&] { return describe_mpi(settings.module_path); }),
       probe(kDeviceTransport, [&] { return device_module(settings).describe(); })};
   for (const std::string& name : added_transports(settings.module_path)) {
     all.push_back(probe_transport(name, settings));

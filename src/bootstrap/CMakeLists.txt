@@ -11,6 +11,7 @@ ringfold_add_part(
           launcher.cpp
           master.cpp
           member.cpp
+          mpi.cpp
           pmi.cpp
           protocol.cpp
           server.cpp

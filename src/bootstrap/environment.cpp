@@ -5,6 +5,7 @@
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/master.hpp"
 #include "bootstrap/member.hpp"
+#include "bootstrap/mpi.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -84,6 +85,7 @@ std::unique_ptr<Exchange> join_through(const Launcher& launcher, int rank, int s
 }  // namespace
 
 std::unique_ptr<Exchange> join_from_environment(const JoinOptions& options) {
+  if (auto through_mpi = join_by_mpi_world_if_suitable(options)) return through_mpi;
   const std::optional<Launcher> launcher = detect_launcher();
   const int size = read_size(launcher);
   const int rank = read_rank(launcher, size);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "bootstrap/mpi.hpp"
 #include "engine/device_monitor.hpp"
 #include "engine/device_runner.hpp"
 
@@ -47,6 +48,7 @@ void Group::abort(std::string_view reason) {
                     fmt::format("rank {} aborted group {}{}{}", self, roster_.name,
                                 reason.empty() ? "" : ": ", reason),
                     self);
+  const AbortScope from_any_thread;
   runtime_->driver.exclusively([&] { fail(error, 0); });
 }
 
@@ -159,6 +161,7 @@ void Group::fail_with_current_error() noexcept {
 void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   if (failure_) return;
   stop(error, true);
+  if (error.code() == ErrorCode::timeout) note_timeout();
   try {
     const int self = roster_.world_rank();
     const bool speaks_for_itself =

@@ -44,7 +44,7 @@ void check_contexts(int size, const Layout& layout, const std::function<void(Con
   check_ranks(size, kind, [&](int rank) {
     Options options = shared;
     if (layout.host_of != nullptr) options.host_id = std::to_string(layout.host_of(rank));
-    Context context = Context::from_store(store, rank, size, options);
+    Context context = start_context(store, rank, size, options);
     body(context);
   });
 }

@@ -13,6 +13,7 @@
 #include "ringfold/ringfold.hpp"
 #include "tests/support/memory_store.hpp"
 #include "tests/support/ranks.hpp"
+#include "tests/support/stage.hpp"
 
 namespace ringfold::test {
 
@@ -26,13 +27,17 @@ inline Options on_loopback(Options options = {}) {
   return options;
 }
 
+inline Context start_context(Store& store, int rank, int size, const Options& options) {
+  return stage != nullptr ? stage->join(options) : Context::from_store(store, rank, size, options);
+}
+
 // As run_ranks(), and each rank gets the world communicator, its only hold on its context.
 [[nodiscard]] inline std::string run_job(int size, const Options& options,
                                          const std::function<void(Communicator&)>& body,
                                          Ranks kind = kDefaultRanks) {
   MemoryStore store;
   return run_ranks(size, kind, [&](int rank) {
-    Communicator world = Context::from_store(store, rank, size, on_loopback(options)).world();
+    Communicator world = start_context(store, rank, size, on_loopback(options)).world();
     body(world);
   });
 }
@@ -49,12 +54,7 @@ inline void await(const std::function<bool()>& condition) {
 // A number that ranks share behind the library's back. Make it before the ranks.
 class SharedCount {
  public:
-  SharedCount() {
-    void* memory =
-        mmap(nullptr, sizeof *count_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-    count_ = new (memory) std::atomic<long>(0);
-  }
+  SharedCount() : count_(new (map_shared(sizeof *count_)) std::atomic<long>(0)) {}
   SharedCount(const SharedCount&) = delete;
   SharedCount& operator=(const SharedCount&) = delete;
   ~SharedCount() { munmap(count_, sizeof *count_); }

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "base/errors.hpp"
+#include "tests/support/stage.hpp"
 
 namespace ringfold::test {
 namespace {
@@ -55,6 +56,7 @@ void await_process(pid_t child, Report& report) {
 
 std::string run_ranks(int size, Ranks kind, const std::function<void(int)>& body,
                       const std::function<void()>& after_start) {
+  if (stage != nullptr && kind == Ranks::processes) return stage->run(size, body);
   const std::size_t bytes = sizeof(Report) * size;
   void* shared = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) detail::fail_system("mmap");

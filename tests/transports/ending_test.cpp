@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "tests/support/catch.hpp"
+#include "tests/support/stage.hpp"
 #include "tests/transports/letters.hpp"
 
 namespace ringfold::test {
@@ -25,9 +26,9 @@ std::string run_to_the_end(const Subject& subject, Ranks kind, const Body& body)
   });
 }
 
-// A thread cannot exit as a process does, so it takes its transport down instead.
+// A thread cannot exit, nor can a process of a stage, so it takes its transport down instead.
 void leave(Rank& me, Ranks kind, ChannelPtr& channel) {
-  if (kind == Ranks::processes) _exit(0);
+  if (kind == Ranks::processes && stage == nullptr) _exit(0);
   channel.reset();
   me.destroy();
 }

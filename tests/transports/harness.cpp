@@ -13,6 +13,7 @@
 
 #include "base/system.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/stage.hpp"
 
 namespace ringfold::test {
 
@@ -85,8 +86,12 @@ void Rank::wait(const Condition& done) {
 
 bool Rank::sleep(const Condition& done, std::chrono::milliseconds timeout) {
   pollfd watched{transport_->descriptor(), POLLIN, 0};
-  const bool woke =
-      !transport_->arm() || done() || ::poll(&watched, 1, static_cast<int>(timeout.count())) != 0;
+  const auto doze = [&] {
+    if (watched.fd >= 0) return ::poll(&watched, 1, static_cast<int>(timeout.count())) != 0;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    return true;
+  };
+  const bool woke = !transport_->arm() || done() || doze();
   transport_->disarm();
   return woke;
 }
@@ -119,9 +124,7 @@ void Rank::barrier(bool drive) {
 }
 
 std::string run_unconnected(const Subject& subject, int size, Ranks kind, const Body& body) {
-  void* memory =
-      mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  EXPECT(memory != MAP_FAILED);
+  void* memory = map_shared(sizeof(Board));
   Board& board = *new (memory) Board{};
   detail::fill_random(board.job_id);
   std::string failures = run_ranks(size, kind, [&](int rank) {
@@ -150,6 +153,7 @@ void check_all(const std::function<std::string(const Subject&, Ranks)>& run) {
   for (const Subject& subject : subjects()) {
     for (const Ranks kind : {Ranks::threads, Ranks::processes}) {
       if (kind == Ranks::processes && kThreadSanitizer) continue;
+      if (kind == Ranks::threads && stage != nullptr) continue;
       INFO(subject.name << (kind == Ranks::threads ? ", threads" : ", processes"));
       CHECK(run(subject, kind) == "");  // NOLINT(readability-container-size-empty): shows the text.
     }

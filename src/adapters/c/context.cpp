@@ -109,6 +109,14 @@ ringfold_status ringfold_context_from_store(const ringfold_store* store, int ran
   });
 }
 
+ringfold_status ringfold_context_from_mpi_handle(int fortran_communicator,
+                                                 const ringfold_options* options,
+                                                 ringfold_context* context) {
+  return make_context(context, [&] {
+    return Context::from_mpi_handle(fortran_communicator, options_from(options));
+  });
+}
+
 ringfold_status ringfold_context_world(ringfold_context context, ringfold_comm* comm) {
   return guarded([&] {
     non_null(comm, "comm") = nullptr;

@@ -1,0 +1,182 @@
+#include "bootstrap/mpi.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+#include <vector>
+
+#include "base/errors.hpp"
+#include "bootstrap/launcher.hpp"
+
+namespace ringfold::detail {
+namespace {
+
+thread_local bool aborting = false;
+std::atomic<bool> timed_out{false};
+
+constexpr char kVersionFunction[] = "MPI_Get_library_version";
+
+// The MPI that the process has loaded, seen through the few calls whose arguments are alike in all
+// MPIs and that may be made at any time.
+class LoadedMpi {
+ public:
+  LoadedMpi() {
+    if (dlsym(RTLD_DEFAULT, kVersionFunction) != nullptr) library_ = dlopen(nullptr, RTLD_LAZY);
+    if (library_ == nullptr || symbol(kVersionFunction) == nullptr) library_ = in_a_local_scope();
+  }
+
+  void* library() const { return library_; }
+
+  bool running() const {
+    return library_ != nullptr && ask("MPI_Initialized") && !ask("MPI_Finalized");
+  }
+
+  void require_running() const {
+    if (running()) return;
+    if (library_ != nullptr && ask("MPI_Finalized")) {
+      fail(ErrorCode::invalid_argument, "MPI has been finalised, and cannot be started again");
+    }
+    fail(ErrorCode::invalid_argument, "MPI is not initialised: call MPI_Init first");
+  }
+
+  void require_family(const MpiModule& module) const {
+    if (library_ == nullptr) return;
+    // More than any MPI's MPI_MAX_LIBRARY_VERSION_STRING.
+    std::string text(std::size_t{16} << 10, '\0');
+    int length = 0;
+    reinterpret_cast<int (*)(char*, int*)>(symbol(kVersionFunction))(text.data(), &length);
+    text.resize(text.find('\0'));
+    Dl_info origin{.dli_fname = ""};
+    dladdr(symbol(kVersionFunction), &origin);
+    if (family_of(text, origin.dli_fname) == module.family) return;
+    fail(
+        ErrorCode::unsupported,
+        "this process uses \"{}\" ({}), but ringfold's mpi module was built for {}: build ringfold "
+        "with -DMPI_C_COMPILER=<that MPI's mpicc>, and name the folder of its "
+        "libringfold_transport_mpi.so in RINGFOLD_MODULE_PATH",
+        text.substr(0, text.find_first_of(",\n")), origin.dli_fname, module.family);
+  }
+
+ private:
+  // As Python's modules load it.
+  static void* in_a_local_scope() {
+    std::vector<std::string> files;
+    dl_iterate_phdr(
+        [](dl_phdr_info* object, std::size_t, void* found) {
+          if (std::string_view(object->dlpi_name).find("/libmpi") != std::string_view::npos) {
+            static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
+          }
+          return 0;
+        },
+        &files);
+    for (const std::string& file : files) {
+      void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+      if (library != nullptr && dlsym(library, kVersionFunction) != nullptr) return library;
+    }
+    return nullptr;
+  }
+
+  static std::string_view family_of(std::string_view version, std::string_view file) {
+    const auto says = [&](const char* name) { return version.find(name) != std::string::npos; };
+    // The standard ABI is neither family's, whoever implements it.
+    if (file.find("libmpi_abi") != std::string_view::npos) return {};
+    if (says("Open MPI") || says("Spectrum MPI")) return kOpenMpiFamily;
+    if (says("MPICH") || says("MVAPICH") || says("Intel(R) MPI")) return kMpichFamily;
+    return {};
+  }
+
+  void* symbol(const char* name) const { return dlsym(library_, name); }
+
+  bool ask(const char* function) const {
+    int answer = 0;
+    if (void* address = symbol(function)) reinterpret_cast<int (*)(int*)>(address)(&answer);
+    return answer != 0;
+  }
+
+  void* library_ = nullptr;
+};
+
+const MpiModule& module_for(const LoadedMpi& mpi, const ModulePath& path) {
+  const auto& module =
+      *static_cast<const MpiModule*>(load_module("transport_mpi", "ringfold_mpi_module", path));
+  if (module.version != kMpiModuleVersion) {
+    fail(ErrorCode::unsupported,
+         "the mpi module is of another version of ringfold: build it again");
+  }
+  mpi.require_family(module);
+  return module;
+}
+
+const MpiModule& bound_module(const LoadedMpi& mpi, const ModulePath& path) {
+  const MpiModule& module = module_for(mpi, path);
+  module.bind({mpi.library(), [] { return aborting; }, [] { return timed_out.load(); }});
+  return module;
+}
+
+// Null unless the program runs MPI itself, on the processes that a launcher started.
+const MpiModule* module_for_launched_world(const JoinOptions& options) {
+  const std::optional<Launcher> launcher = detect_launcher();
+  if (!launcher) return nullptr;
+  const LoadedMpi mpi;
+  if (!mpi.running()) return nullptr;
+  try {
+    const MpiModule& module = bound_module(mpi, options.module_path);
+    const int size = module.world_size();
+    const bool launched = size > 1 && variable(launcher->size_variable) == std::to_string(size);
+    return launched ? &module : nullptr;
+  } catch (const Error& error) {
+    Log(options.log_level, -1)(LogLevel::info, "the ranks do not meet through MPI: {}",
+                               error.what());
+    return nullptr;
+  }
+}
+
+void require_agreement(Exchange& exchange, const char* name, int actual, const char* meaning) {
+  if (variable(name).empty() || variable(name) == std::to_string(actual)) return;
+  const Error error(
+      ErrorCode::invalid_setting,
+      fmt::format("{} is {}, but {} MPI_COMM_WORLD is {}; unset RANK and WORLD_SIZE, or make them "
+                  "agree with MPI",
+                  name, variable(name), meaning, actual));
+  exchange.abandon(error);
+  throw Error(error);
+}
+
+}  // namespace
+
+std::unique_ptr<Exchange> join_by_mpi(int fortran_communicator, const JoinOptions& options) {
+  const LoadedMpi mpi;
+  mpi.require_running();
+  return bound_module(mpi, options.module_path).join(fortran_communicator, options);
+}
+
+std::unique_ptr<Exchange> join_by_mpi_world_if_suitable(const JoinOptions& options) {
+  const MpiModule* module = options.wants_mpi ? &bound_module(LoadedMpi(), options.module_path)
+                                              : module_for_launched_world(options);
+  if (module == nullptr) return nullptr;
+  module->initialize();
+  LoadedMpi().require_running();
+  std::unique_ptr<Exchange> exchange = module->join(module->world(), options);
+  require_agreement(*exchange, "WORLD_SIZE", exchange->size(), "the size of");
+  require_agreement(*exchange, "RANK", exchange->rank(), "this process's rank in");
+  // As under another MPI's launcher, where each process is a world of its own.
+  if (const std::optional<Launcher> launcher = detect_launcher();
+      launcher && exchange->size() == 1 && variable(launcher->size_variable) != "1") {
+    fail(
+        ErrorCode::invalid_setting,
+        "{} is {}, but MPI_COMM_WORLD has one process: start the job with a launcher that suits {}",
+        launcher->size_variable, variable(launcher->size_variable), module->family);
+  }
+  return exchange;
+}
+
+std::string describe_mpi(const ModulePath& path) { return module_for(LoadedMpi(), path).summary; }
+
+AbortScope::AbortScope() noexcept { aborting = true; }
+
+AbortScope::~AbortScope() { aborting = false; }
+
+void note_timeout() noexcept { timed_out = true; }
+
+}  // namespace ringfold::detail
