@@ -91,7 +91,7 @@ set_tests_properties("mpi: exit does not wait for a hung rank"
 mpi_program(mpi_c_test SOURCES c_test.c USES MPI::MPI_C)
 mpi_test("a C program starts from a communicator" memory 2 $<TARGET_FILE:mpi_c_test>)
 
-mpi_test("ringfold bench" memory 3 $<TARGET_FILE:ringfold_cli> bench --transport mpi -b 8 -e 1M -f 32)
+mpi_test("ringfold bench" memory 3 $<TARGET_FILE:ringfold_cli> bench all_reduce --transport mpi -b 8 -e 1M -f 32)
 set_tests_properties("mpi: ringfold bench" PROPERTIES FAIL_REGULAR_EXPRESSION " shm")
 
 mpi_program(mpi_other_family_test SOURCES other_family_test.c USES ${CMAKE_DL_LIBS})
