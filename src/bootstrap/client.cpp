@@ -11,6 +11,7 @@
 namespace ringfold::detail {
 namespace {
 
+// For a rendezvous that is known to be open, waiting longer would not help.
 constexpr double kInvitationSeconds = 30;
 
 // False if the deadline came first.
@@ -108,19 +109,20 @@ class Client final : public Member {
   }
 
   void enter(Patience& patience) {
-    const Packet hello =
-        pack(Message::hello, encode(Hello{venue_.token, Claim::of_this_process(rank(), size())}));
+    const Claim claim = Claim::of_this_process(rank(), size());
+    const bool surely_open = invited() && !venue_.look_again;
     for (;; patience.pause()) {
+      const Packet hello = pack(Message::hello, encode(Hello{venue_.token, claim}));
       for (const SocketAddress& address : venue_.addresses) {
         if (knock(address, hello, patience.deadline())) return;
       }
       // Its own server may have failed before letting it in, and will not come back.
       if (const auto cause = venue_.hosted ? why_closed(*venue_.hosted) : std::nullopt)
         throw Error(*cause);
-      // An invitation's rendezvous is open already, so waiting longer would not help.
-      if (patience.expired() || (invited() && patience.seconds_waited() > kInvitationSeconds)) {
+      if (patience.expired() || (surely_open && patience.seconds_waited() > kInvitationSeconds)) {
         fail_to_reach(patience.seconds_waited());
       }
+      if (venue_.look_again) venue_.look_again(venue_);
       if (patience.warning_due()) {
         log()(LogLevel::warn, "start-up has waited {:.0f} s for {} at {}: {}",
               patience.seconds_waited(), at_master() ? "rank 0" : "the rendezvous", place_,

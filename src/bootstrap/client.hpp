@@ -1,6 +1,7 @@
 // A rank's side of the rendezvous.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct Venue {
   Token token{};
   // The server, if this rank must see it finish before going on, since the process may then exit.
   std::shared_ptr<HostedServer> hosted;
+  // Set if the addresses and the token may be out of date. Valid until join_at() returns.
+  std::function<void(Venue&)> look_again;
 };
 
 std::unique_ptr<Exchange> join_at(Venue venue, int rank, int size, const JoinOptions& options);

@@ -74,7 +74,7 @@ std::unique_ptr<Exchange> join_through(const Launcher& launcher, int rank, int s
     return join_by_invitation(*launch, rank, size, options);
   }
   if (const std::optional<Master> master = slurm_master()) {
-    return join_at_master(master->host, master->port, rank, size, options);
+    return join_at_master(master->host, master->port, rank, size, options, master->token);
   }
   fail(ErrorCode::invalid_setting,
        "{} started {} ranks, which need MASTER_ADDR and MASTER_PORT to find each other; set them "

@@ -20,6 +20,8 @@ namespace {
 constexpr std::size_t kMostAddresses = 7;
 constexpr std::size_t kLongestExcuse = 400;
 
+constexpr ErrorCode kNoError{};
+
 std::string to_hex(const std::string& bytes) {
   return fmt::format("{:02x}",
                      fmt::join(std::vector<unsigned char>(bytes.begin(), bytes.end()), ""));
@@ -59,6 +61,7 @@ std::string open_venue(const Launch& launch, const JoinOptions& options, Venue& 
 }
 
 void read_invitation(WireReader invitation, Venue& venue) {
+  venue.addresses.clear();
   venue.token = invitation.value<Token>();
   const auto port = invitation.value<std::uint16_t>();
   const bool same_host = invitation.text() == host_identity();
@@ -81,13 +84,23 @@ void read_invitation(WireReader invitation, Venue& venue) {
   }
 }
 
+void read_note(const std::string& note, Venue& venue) {
+  WireReader reader(note);
+  if (reader.value<std::uint32_t>() != kProtocolVersion) {
+    blame(ErrorCode::mismatch, 0, "runs another version of ringfold; give all ranks the same");
+  }
+  if (const auto code = reader.value<ErrorCode>(); code != kNoError) {
+    blame(code, 0, "cannot open a rendezvous: {}", reader.text());
+  }
+  read_invitation(WireReader(reader.text()), venue);
+}
+
 }  // namespace
 
 std::unique_ptr<Exchange> join_by_invitation(const Launch& launch, int rank, int size,
                                              const JoinOptions& options) {
   static std::atomic<int> jobs = 0;
-  const std::string key = fmt::format("ringfold.{}.{}", launch.attempt, ++jobs);
-  constexpr ErrorCode kNoError{};
+  const std::string key = fmt::format("ringfold.{}", ++jobs);
 
   Venue venue{Venue::Kind::invitation};
   WireWriter note;
@@ -99,16 +112,12 @@ std::unique_ptr<Exchange> join_by_invitation(const Launch& launch, int rank, int
     note.value(error.code()).text(std::string_view(error.what()).substr(0, kLongestExcuse));
   }
 
-  const std::string shared =
-      from_hex(launch.board->share(key, to_hex(note.bytes()), deadline_after(options.timeout)));
-  WireReader reader(shared);
-  if (reader.value<std::uint32_t>() != kProtocolVersion) {
-    blame(ErrorCode::mismatch, 0, "runs another version of ringfold; give all ranks the same");
-  }
-  if (const auto code = reader.value<ErrorCode>(); code != kNoError) {
-    blame(code, 0, "cannot open a rendezvous: {}", reader.text());
-  }
-  read_invitation(WireReader(reader.text()), venue);
+  const auto look = [&launch, key, own = to_hex(note.bytes()),
+                     deadline = deadline_after(options.timeout)](Venue& found) {
+    read_note(from_hex(launch.board->share(key, own, deadline)), found);
+  };
+  look(venue);
+  if (launch.board->keeps_old_notes() && !launch.is_first) venue.look_again = look;
   return join_at(std::move(venue), rank, size, options);
 }
 

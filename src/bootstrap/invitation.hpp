@@ -12,8 +12,6 @@ namespace ringfold::detail {
 
 struct Launch {
   std::unique_ptr<Noticeboard> board;
-  // Tells this start of the processes from earlier ones that used the same board.
-  std::string attempt;
   bool is_first = false;
   // The launcher says so, and the rendezvous then listens on loopback alone.
   bool one_host = false;

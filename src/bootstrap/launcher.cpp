@@ -1,5 +1,6 @@
 #include "bootstrap/launcher.hpp"
 
+#include <bit>
 #include <charconv>
 #include <cstdlib>
 #include <limits>
@@ -67,7 +68,6 @@ std::optional<Launch> launch_by_torchrun(int rank) {
   if (variable("TORCHELASTIC_USE_AGENT_STORE") != "True") return std::nullopt;
   const auto port = static_cast<std::uint16_t>(read_number("MASTER_PORT", 1, 65535));
   return Launch{.board = open_torchrun_store(std::string(variable("MASTER_ADDR")), port, rank),
-                .attempt = std::string(variable("TORCHELASTIC_RESTART_COUNT")),
                 .is_first = rank == 0,
                 .one_host = variable("LOCAL_WORLD_SIZE") == variable("WORLD_SIZE")};
 }
@@ -80,8 +80,11 @@ std::optional<Master> slurm_master() {
   constexpr std::uint64_t kPorts = 9973;
   const std::uint64_t job = read_number("SLURM_JOB_ID", 0, kMost);
   const std::uint64_t step = read_number("SLURM_STEP_ID", 0, kMost);
+  const std::uint64_t port = variable("MASTER_PORT").empty()
+                                 ? kFirstPort + (job * 101 + step) % kPorts
+                                 : read_number("MASTER_PORT", 1, 65535);
   return Master{variable("SLURM_STEP_NUM_NODES") == "1" ? "localhost" : first_of_host_list(nodes),
-                static_cast<std::uint16_t>(kFirstPort + (job * 101 + step) % kPorts)};
+                static_cast<std::uint16_t>(port), std::bit_cast<Token>(std::array{job, step})};
 }
 
 std::string first_of_host_list(std::string_view list) {

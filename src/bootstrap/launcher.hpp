@@ -8,6 +8,7 @@
 
 #include "base/modules.hpp"
 #include "bootstrap/invitation.hpp"
+#include "bootstrap/protocol.hpp"
 
 namespace ringfold::detail {
 
@@ -38,9 +39,12 @@ std::optional<Launch> launch_by_torchrun(int rank);
 struct Master {
   std::string host;
   std::uint16_t port = 0;
+  // No secret, but it keeps two steps that chance on one port apart.
+  Token token{};
 };
 
-// In a step of Slurm: its first node, and a port that follows from the step's number.
+// In a step of Slurm: its first node, and MASTER_PORT or else a port that follows from the step's
+// number.
 std::optional<Master> slurm_master();
 
 // "a07" for "a[07-09,12],b3".

@@ -56,13 +56,13 @@ std::vector<Descriptor> listen_on_all(const std::vector<SocketAddress>& addresse
 // Null if another rank 0 has the port. Joining that one shows all ranks the double claim.
 std::shared_ptr<HostedServer> open_master(const std::string& host, std::uint16_t port,
                                           const std::vector<SocketAddress>& to_call,
-                                          const Log& log) {
+                                          const Token& token, const Log& log) {
   const std::vector<SocketAddress> addresses = addresses_to_listen_on(host, port);
   // Two that start to listen at the same moment may both be refused, so one refusal is not final.
   const Patience patience(std::chrono::milliseconds(250));
   for (;; patience.pause()) {
     std::vector<Descriptor> listeners = listen_on_all(addresses);
-    if (!listeners.empty()) return host_server({std::move(listeners), Token{}, kNoTimeout, log});
+    if (!listeners.empty()) return host_server({std::move(listeners), token, kNoTimeout, log});
     if (std::any_of(to_call.begin(), to_call.end(), rendezvous_answers)) return nullptr;
     if (patience.expired()) {
       fail(ErrorCode::invalid_setting,
@@ -74,10 +74,11 @@ std::shared_ptr<HostedServer> open_master(const std::string& host, std::uint16_t
 }  // namespace
 
 std::unique_ptr<Exchange> join_at_master(const std::string& host, std::uint16_t port, int rank,
-                                         int size, const JoinOptions& options) {
+                                         int size, const JoinOptions& options, const Token& token) {
   check_rank(rank, size);
-  Venue venue{Venue::Kind::master, addresses_to_call(host, port)};
-  if (rank == 0) venue.hosted = open_master(host, port, venue.addresses, Log(options.log_level, 0));
+  Venue venue{Venue::Kind::master, addresses_to_call(host, port), token};
+  if (rank == 0)
+    venue.hosted = open_master(host, port, venue.addresses, token, Log(options.log_level, 0));
   return join_at(std::move(venue), rank, size, options);
 }
 

@@ -16,6 +16,10 @@ class Noticeboard {
   // All processes call it, with a key that is new each time, and get the text of the first. Keys
   // and texts are printable, with no space or '='; a text has at most 900 characters.
   virtual std::string share(const std::string& key, const std::string& text, Deadline deadline) = 0;
+
+  // The text may be an earlier program's, until the first process has replaced it. The others may
+  // then call share() again with the same key.
+  virtual bool keeps_old_notes() const { return false; }
 };
 
 // PMI's wire protocol, on the socket that MPICH's mpiexec and `srun --mpi=pmi2` leave open.

@@ -50,6 +50,9 @@ class TorchrunStore final : public Noticeboard {
     return store.hear(WireReader(size).value<std::uint64_t>());
   }
 
+  // It outlives restarts, and their count differs from node to node.
+  bool keeps_old_notes() const override { return true; }
+
  private:
   std::string name() const { return fmt::format("torchrun's store at {}:{}", host_, port_); }
 

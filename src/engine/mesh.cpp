@@ -19,6 +19,11 @@ namespace {
 // A rank that is dialled has been there since start-up, so a long wait means an unreachable one.
 constexpr std::chrono::milliseconds kConnectTimeout = std::chrono::seconds(60);
 
+// Ranks that have connected wait for the others only for the timeout.
+std::chrono::milliseconds connect_timeout(const Settings& settings) {
+  return std::clamp(settings.timeout / 2, std::chrono::milliseconds(1), kConnectTimeout);
+}
+
 std::vector<int> hosts_of(const std::vector<Member>& members) {
   std::vector<int> hosts;
   hosts.reserve(members.size());
@@ -38,7 +43,7 @@ class MeshBuilder {
         setup_{.rank = mesh_.rank,
                .size = size_,
                .job_id = job.job_id,
-               .connect_timeout = std::min(settings.timeout, kConnectTimeout)},
+               .connect_timeout = connect_timeout(settings)},
         pairing_(hosts_of(mesh_.members)) {}
 
   Mesh build() && {
@@ -60,6 +65,8 @@ class MeshBuilder {
     int culprit;
     int other;
     std::string_view reason;
+    // The culprit could not make the transport at all.
+    bool unable = false;
   };
 
   void try_the_usual() {
@@ -96,7 +103,7 @@ class MeshBuilder {
       if (able[rank] || failure) continue;
       if (size_ == 1) fail(ErrorCode::unsupported, "{} cannot be used: {}", name, texts[rank]);
       const int other = neglected_by(name, rank);
-      if (other != Pairing::kUnlinked) failure = {rank, other, texts[rank]};
+      if (other != Pairing::kUnlinked) failure = {rank, other, texts[rank], true};
     }
     pairing_.begin_round(is_mapped(name), able);
 
@@ -161,7 +168,10 @@ class MeshBuilder {
     const std::string text =
         fmt::format("rank {} (on {}) cannot be reached from rank {} by {}: {}", failure.culprit,
                     mesh_.members[failure.culprit].host_name, failure.other, name, failure.reason);
-    last_failure_.emplace(ErrorCode::peer_failed, text, failure.culprit);
+    const char* advice = failure.unable || is_mapped(name)
+                             ? ""
+                             : "; check the firewall, or choose an interface with RINGFOLD_IFNAME";
+    last_failure_.emplace(ErrorCode::peer_failed, text + advice, failure.culprit);
     if (failure.other == mesh_.rank) fallbacks_.push_back(text + "; a slower transport is used");
   }
 

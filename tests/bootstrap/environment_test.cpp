@@ -67,6 +67,22 @@ TEST_CASE("a step of Slurm meets on its first node") {
   CHECK(detail::first_of_host_list("a[7") == "a7");
 }
 
+TEST_CASE("two steps of Slurm that chance on one port have different tokens") {
+  check_ranks(1, Ranks::processes, [](int) {
+    const auto master_of = [](const char* job, const char* step) {
+      setenv("SLURM_STEP_NODELIST", "n[1-2]", 1);
+      setenv("SLURM_JOB_ID", job, 1);
+      setenv("SLURM_STEP_ID", step, 1);
+      return detail::slurm_master().value();
+    };
+    unsetenv("MASTER_PORT");
+    EXPECT(master_of("7", "101").port == master_of("8", "0").port);
+    EXPECT(master_of("7", "101").token != master_of("8", "0").token);
+    setenv("MASTER_PORT", "1234", 1);
+    EXPECT(master_of("8", "0").port == 1234);
+  });
+}
+
 TEST_CASE("a bad environment is refused, naming the variable") {
   const std::string job = "RANK=1 WORLD_SIZE=2 ";
   const std::string at_loopback = job + "MASTER_ADDR=127.0.0.1 ";

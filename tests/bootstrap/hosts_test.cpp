@@ -122,7 +122,7 @@ TEST_CASE("on two hosts, a launcher's ranks find the address that leads to rank 
         "ip route del default; ip route add default dev decoy; ip addr add 10.8.0.1/24 dev decoy");
     MemoryStore store;
     run_job(hosts, "10.9.0.", [&](int rank) {
-      const Launch launch{std::make_unique<StoreBoard>(store, rank), "", rank == 0};
+      const Launch launch{std::make_unique<StoreBoard>(store, rank), rank == 0};
       return join_by_invitation(launch, rank, 4, {.timeout = kHang});
     });
   });
@@ -133,7 +133,7 @@ TEST_CASE("on two hosts, a launcher that claims one host is found out", "[netns]
     MemoryStore store;
     const std::string failures = run_ranks(2, Ranks::processes, [&](int rank) {
       hosts.enter(rank);
-      const Launch launch{std::make_unique<StoreBoard>(store, rank), "", rank == 0, true};
+      const Launch launch{std::make_unique<StoreBoard>(store, rank), rank == 0, true};
       expect_error(rank == 0 ? ErrorCode::timeout : ErrorCode::invalid_setting,
                    rank == 0 ? "rank 1" : "set RINGFOLD_IFNAME", [&] {
                      join_by_invitation(launch, rank, 2, {.timeout = std::chrono::seconds(1)});

@@ -124,6 +124,35 @@ TEST_CASE("tcp: a refused connection fails at once, and names the address") {
   });
 }
 
+TEST_CASE("tcp: what was sent to a peer that was never reached does not count as flushed") {
+  check_pair([](Rank& me) {
+    me.make();
+    if (me.rank() == 0) me.destroy();
+    me.meet_idle();
+    if (me.rank() == 0) return;
+    me.connect_to_all(Proof::none);
+    const ChannelPtr channel = me.link().open(1);
+    EXPECT(channel->flushed() && try_send(*channel, {1, 8}));
+    me.wait([&] { return !me.link().gone().empty(); });
+    EXPECT(!channel->flushed());
+  });
+}
+
+TEST_CASE("tcp: closed channels do not connect an unused link, until there are very many") {
+  check_pair([](Rank& me) {
+    me.make();
+    if (me.rank() == 0) me.destroy();
+    me.meet_idle();
+    if (me.rank() == 0) return;
+    me.connect_to_all(Proof::none);
+    transport::ChannelId id = 0;
+    while (id < 100) me.link().open(id++);
+    EXPECT(!me.try_for_a_moment([&] { return !me.link().gone().empty(); }));
+    while (id < 2000) me.link().open(id++);
+    me.wait([&] { return !me.link().gone().empty(); });
+  });
+}
+
 TEST_CASE("tcp: a bad frame ends the link, after the good ones before it") {
   struct Fault {
     std::string named;

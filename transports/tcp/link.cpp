@@ -14,6 +14,9 @@
 namespace ringfold::detail::tcp {
 namespace {
 
+// A channel is kept until the peer has closed it too, which only a connection can tell.
+constexpr std::size_t kMostUnheardChannels = 1024;
+
 // Short enough to be stored without allocating.
 constexpr const char* kOutOfMemory = "was cut off";
 
@@ -28,7 +31,8 @@ class TcpLink::End final : public transport::Channel {
     cancel();
     try {
       link_.post({id_, Frame::kClosed});
-    } catch (const std::bad_alloc&) {
+      if (link_.channels_.size() > kMostUnheardChannels) link_.expect();
+    } catch (const std::exception&) {
       link_.end(kOutOfMemory);
     }
     state_.closed = true;
@@ -50,6 +54,7 @@ class TcpLink::End final : public transport::Channel {
   void send(const transport::Envelope& envelope, const std::byte* data, std::size_t bytes,
             bool lent) override {
     link_.expect();
+    has_sent_ = true;
     // Credit does not ride on a message that must queue.
     const std::uint32_t returned = link_.outbox_.empty() ? take_owed() : 0;
     state_.credit -= charge(bytes);
@@ -60,7 +65,8 @@ class TcpLink::End final : public transport::Channel {
                &state_.trail);
   }
 
-  bool flushed() override { return link_.flushed(state_.trail); }
+  // A peer that was never reached may be alive, and waiting for what was sent.
+  bool flushed() override { return link_.reached_ ? link_.flushed(state_.trail) : !has_sent_; }
 
   const transport::Message* poll() override {
     if (!state_.arrivals.empty()) return &state_.arrivals.front().message;
@@ -110,6 +116,7 @@ class TcpLink::End final : public transport::Channel {
   transport::ChannelId id_;
   ChannelState& state_;
   Buffer reserved_;
+  bool has_sent_ = false;
 };
 
 TcpLink::TcpLink(const transport::Peer& peer, Switchboard& switchboard, Hub& hub)
@@ -145,6 +152,7 @@ void TcpLink::read_from(int socket) {
 // What has queued goes at the next progress: this may be in the middle of another link's send.
 void TcpLink::write_to(int socket) {
   outbox_.start(socket);
+  reached_ = true;
   watch_for_room();
 }
 

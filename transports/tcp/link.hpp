@@ -98,6 +98,7 @@ class TcpLink final : public transport::Link, private Inbox::Owner, private Line
 
   Hub& hub_;
   Line line_;
+  bool reached_ = false;
   bool greeted_ = false;
   bool ended_ = false;
   std::string gone_;

@@ -30,6 +30,8 @@ Switchboard::Switchboard(const transport::Setup& setup, const Descriptor& epoll)
 void Switchboard::forget(int peer) noexcept {
   if (awaiting_.erase(peer) == 0 || !awaiting_.empty()) return;
   watch(EPOLL_CTL_DEL, listener_);
+  // A forked child would otherwise go on taking calls.
+  ::shutdown(listener_.get(), SHUT_RDWR);
   listener_.reset();
   for (const Caller& caller : callers_) watch(EPOLL_CTL_DEL, caller.socket);
   callers_.clear();

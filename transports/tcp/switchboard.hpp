@@ -18,6 +18,8 @@ class Switchboard {
  public:
   // The epoll instance reports it with a null pointer.
   Switchboard(const transport::Setup& setup, const Descriptor& epoll);
+  Switchboard(const Switchboard&) = delete;
+  Switchboard& operator=(const Switchboard&) = delete;
 
   const transport::Setup& setup() const { return setup_; }
   const std::string& address() const { return address_; }
