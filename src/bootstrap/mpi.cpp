@@ -13,7 +13,7 @@ namespace ringfold::detail {
 namespace {
 
 thread_local bool aborting = false;
-std::atomic<bool> timed_out{false};
+std::atomic<bool> any_timed_out{false};
 
 constexpr char kVersionFunction[] = "MPI_Get_library_version";
 
@@ -110,7 +110,7 @@ const MpiModule& module_for(const LoadedMpi& mpi, const ModulePath& path) {
 
 const MpiModule& bound_module(const LoadedMpi& mpi, const ModulePath& path) {
   const MpiModule& module = module_for(mpi, path);
-  module.bind({mpi.library(), [] { return aborting; }, [] { return timed_out.load(); }});
+  module.bind({mpi.library(), [] { return aborting; }, [] { return any_timed_out.load(); }});
   return module;
 }
 
@@ -177,6 +177,6 @@ AbortScope::AbortScope() noexcept { aborting = true; }
 
 AbortScope::~AbortScope() { aborting = false; }
 
-void note_timeout() noexcept { timed_out = true; }
+void note_timeout() noexcept { any_timed_out = true; }
 
 }  // namespace ringfold::detail
