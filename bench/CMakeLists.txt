@@ -13,6 +13,15 @@ if(MPI_CXX_FOUND)
   # The rewriting of the buffer has to be vectorised, or it would swamp a small call.
   target_compile_options(beside_mpi PRIVATE -O3)
   target_link_libraries(beside_mpi PRIVATE ringfold::ringfold MPI::MPI_CXX fmt::fmt)
+
+  add_executable(metered_mpi metered_mpi.cpp ${PROJECT_SOURCE_DIR}/tests/cluster/meter.cpp)
+  target_include_directories(metered_mpi PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(metered_mpi PRIVATE MPI::MPI_CXX fmt::fmt)
+endif()
+
+if(RINGFOLD_BUILD_TOOLS)
+  add_executable(wire_plot wire_plot.cpp)
+  target_link_libraries(wire_plot PRIVATE ringfold_commands)
 endif()
 
 add_executable(kernel_bench kernel_bench.cpp)

@@ -30,34 +30,47 @@ bool drawable(const Point& point) {
   return point.x > 0 && point.y > 0 && std::isfinite(point.x) && std::isfinite(point.y);
 }
 
-// Maps values to pixels along one axis, whose ends are whole powers.
+// The least of 1, 2 or 5 times a power of ten that cuts `range` into at most eight parts.
+double round_step(double range) {
+  const double decade = std::pow(10, std::floor(std::log10(range / 8)));
+  for (const double factor : {1, 2, 5}) {
+    if (8 * factor * decade >= range) return factor * decade;
+  }
+  return 10 * decade;
+}
+
+// Maps values to pixels along one axis, whose ends are whole powers, or whole steps if it is
+// linear.
 class Scale {
  public:
   Scale(const Chart& chart, double Point::*coordinate, const Axis& axis, double from, double to)
       : bytes_(axis.ticks == Axis::Ticks::bytes), from_(from), to_(to) {
-    std::vector<double> powers;
+    std::vector<double> values;
     for (const Series& series : chart.series) {
       for (const Point& point : series.points) {
-        if (drawable(point)) powers.push_back(power(point.*coordinate));
+        if (drawable(point)) values.push_back(point.*coordinate);
       }
     }
-    if (powers.empty()) return;
-    low_ = static_cast<int>(std::floor(*std::min_element(powers.begin(), powers.end())));
-    high_ = static_cast<int>(std::ceil(*std::max_element(powers.begin(), powers.end())));
+    if (values.empty()) return;
+    const auto [least, most] = std::minmax_element(values.begin(), values.end());
+    if (axis.ticks == Axis::Ticks::linear)
+      step_ = round_step(*most > *least ? *most - *least : *most);
+    low_ = static_cast<int>(std::floor(position(*least)));
+    high_ = static_cast<int>(std::ceil(position(*most)));
     if (low_ == high_) ++high_;
   }
 
   double pixel(double value) const {
-    return from_ + (to_ - from_) * (power(value) - low_) / (high_ - low_);
+    return from_ + (to_ - from_) * (position(value) - low_) / (high_ - low_);
   }
 
   std::vector<double> ticks() const {
     std::vector<double> values;
     const int stride = (high_ - low_ - 1) / (bytes_ ? 6 : 10) + 1;
     for (int exponent = low_; exponent <= high_; exponent += stride) {
-      const double value = std::pow(bytes_ ? 2 : 10, exponent);
+      const double value = step_ > 0 ? exponent * step_ : std::pow(bytes_ ? 2 : 10, exponent);
       values.push_back(value);
-      if (!bytes_ && high_ - low_ <= 3 && exponent < high_) {
+      if (!bytes_ && step_ == 0 && high_ - low_ <= 3 && exponent < high_) {
         values.insert(values.end(), {2 * value, 5 * value});
       }
     }
@@ -69,11 +82,16 @@ class Scale {
   }
 
  private:
-  double power(double value) const { return bytes_ ? std::log2(value) : std::log10(value); }
+  double position(double value) const {
+    if (step_ > 0) return value / step_;
+    return bytes_ ? std::log2(value) : std::log10(value);
+  }
 
   bool bytes_;
   double from_;
   double to_;
+  // Of a linear axis; 0 on a logarithmic one.
+  double step_ = 0;
   int low_ = 0;
   int high_ = 1;
 };

@@ -1,4 +1,4 @@
-// Line charts on logarithmic axes, as SVG.
+// Line charts, as SVG.
 #pragma once
 
 #include <span>
@@ -15,13 +15,13 @@ struct Point {
 
 struct Series {
   std::string name;
-  // Points that a logarithmic axis cannot show are left out.
+  // Points that are not positive and finite are left out.
   std::vector<Point> points;
 };
 
 struct Axis {
-  // Ticks at powers of ten, or at powers of two written as sizes.
-  enum class Ticks { decimal, bytes };
+  // Logarithmic, with ticks at powers of ten or at powers of two written as sizes; or linear.
+  enum class Ticks { decimal, bytes, linear };
 
   std::string label;
   Ticks ticks = Ticks::decimal;
