@@ -54,6 +54,8 @@ Work all_gather_work(const Placement& on, double bytes) {
     work.depth = work.crossings = ++work.messages;
     work.host_bytes += std::min(half_of(held), on.ranks_per_host) * block * (held - half_of(held));
   }
+  // Two slices are under way, in different rounds.
+  if (on.hosts > 2) work.fan = 2;
   return work;
 }
 

@@ -84,6 +84,7 @@ Work work(const Placement& on, double bytes) {
           .host_bytes = messages_on_busiest_link(on, relatives_of) * bytes / 2,
           .reduced_bytes = 1.5 * bytes,
           .block_bytes = bytes / 2,
+          .fan = on.hosts > 2 ? 2 : 1,
           .relays = 2 * height - 1};
 }
 

@@ -47,8 +47,13 @@ double predicted_seconds(const Work& work, const Machine& machine) {
                            work.local_messages * machine.local.per_message;
   const double rank_busy = (work.alone ? 0 : moved * machine.local.per_byte) +
                            work.reduced_bytes * machine.per_reduced_byte + slices * per_slice;
+  // A lone rank's link stays full only while it carries one stream. With slices under way to
+  // several peers, each connection's window and pace suit a share of the link, and the one that all
+  // wait for is held up by the rest. See "On the wire" in docs/performance.md.
+  constexpr double kSeveralStreams = 1.5;
+  const double contention = work.alone && work.fan > 1 && slices > 1 ? kSeveralStreams : 1;
   // The network moves one slice while the rank works on another.
-  const double busy = std::max(rank_busy, work.host_bytes * machine.network.per_byte);
+  const double busy = std::max(rank_busy, contention * work.host_bytes * machine.network.per_byte);
   if (work.relays == 0) {
     // Two slices are under way at a time, and each pair goes down the whole chain.
     return chain + std::max(busy, (std::ceil(slices / 2) - 1) * chain);

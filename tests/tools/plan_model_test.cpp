@@ -94,6 +94,16 @@ TEST_CASE("over a network, all-reduce goes from the fewest rounds to the fewest 
   }
 }
 
+TEST_CASE("large calls between lone ranks keep to the ring's one stream a link") {
+  for (const Collective collective :
+       {Collective::all_reduce, Collective::reduce_scatter, Collective::all_gather}) {
+    for (const int hosts : {3, 4, 8, 16}) {
+      CAPTURE(to_string(collective), hosts);
+      CHECK(choice(collective, cluster(hosts, 1), 8 * kMiB).name == "ring");
+    }
+  }
+}
+
 TEST_CASE("hierarchical is priced higher where one host has far fewer ranks") {
   const Placement lopsided{.ranks = 57, .hosts = 8, .ranks_per_host = 8, .fewest_per_host = 1};
   const Method& method = choice(Collective::all_reduce, cluster(8, 8), kGiB).methods.front();
