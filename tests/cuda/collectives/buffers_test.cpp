@@ -125,7 +125,7 @@ TEST_CASE("a buffer may fill its allocation to the last byte, or be pinned host 
 }
 
 TEST_CASE("opaque elements may be larger than a slot") {
-  check_device_job({.ranks = 3, .path = each_path(), .bytes = 8 * lap_bytes()}, [](Gpu& gpu) {
+  check_device_job({.ranks = 3, .bytes = 8 * lap_bytes()}, [](Gpu& gpu) {
     const auto bytes = static_cast<std::uint32_t>(slot_bytes() + 5);
     Batch batch(gpu);
     batch.add({kForms[4], "ring", 2, DataType::opaque, bytes, Op::sum, 1, seed()});

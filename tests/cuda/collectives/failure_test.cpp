@@ -37,8 +37,6 @@ void expect_ended(Gpu& gpu, Communicator& group, ErrorCode code, int culprit,
 // A small call waits for flagged words, a large one for a header, and a send for room.
 enum class Wait { small, large, send };
 
-Wait each_wait() { return GENERATE(Wait::small, Wait::large, Wait::send); }
-
 // Enqueues a call that cannot end without rank `absent`, and two more behind it.
 void enqueue_stuck(Gpu& gpu, Wait wait, int absent, const Array& data) {
   const Buffer few(data.device.data, 10, DataType::uint8);
@@ -56,8 +54,9 @@ void enqueue_stuck(Gpu& gpu, Wait wait, int absent, const Array& data) {
 }
 
 TEST_CASE("an abort from another thread ends waiting kernels on all ranks") {
-  const Wait wait = each_wait();
-  check_device_job({.ranks = 3, .path = each_path(), .bytes = 2 * lap_bytes()}, [&](Gpu& gpu) {
+  const Wait wait = GENERATE(Wait::small, Wait::large, Wait::send);
+  const Path path = each_path();
+  check_device_job({.ranks = 3, .path = path, .bytes = 2 * lap_bytes()}, [&](Gpu& gpu) {
     const Array data = zeros(gpu, 2 * lap_bytes());
     if (gpu.rank != 2) enqueue_stuck(gpu, wait, 2, data);
     gpu.meet();
@@ -71,7 +70,7 @@ TEST_CASE("an abort from another thread ends waiting kernels on all ranks") {
     }
     expect_ended(gpu, gpu.world, ErrorCode::aborted, 1, "out of patience");
     // A host's transport may take all of a send that nobody receives.
-    EXPECT(gpu.calls() <= (wait == Wait::send ? 1 : 0));
+    EXPECT(gpu.calls() <= (wait == Wait::send && path.name == kProxy.name ? 1 : 0));
   });
 }
 
@@ -152,6 +151,8 @@ TEST_CASE("a rank that is killed in a call is named on all survivors, whose stre
   if (!has_device()) return;
   const Path path = GENERATE(kPeerAccess, kHostStaging, kProxy, kMixed);
   const bool in_call = GENERATE(true, false);
+  // ThreadSanitizer is blind to what processes share, so a sample is enough there.
+  if (kThreadSanitizer && !in_call) return;
   const Job job{.ranks = 4,
                 .path = path,
                 .kind = Ranks::processes,

@@ -19,3 +19,10 @@ void set_up_platform() {
 }
 
 }  // namespace ringfold::test
+
+#if defined(__SANITIZE_THREAD__)
+// Otherwise each job's process sleeps for a second as it ends, and a race is reported many times.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
+  return "atexit_sleep_ms=0:halt_on_error=1";
+}
+#endif

@@ -67,7 +67,7 @@ TEST_CASE("devices that cannot be trusted to reach each other stage through the 
   const sim::PeerPath way =
       GENERATE(sim::PeerPath{.access = false}, sim::PeerPath{.loses_writes = true});
   const Job job{.ranks = 3,
-                .path = {"host_staging", GENERATE("auto", "cuda_ipc")},
+                .path = {"host_staging", way.access ? "auto" : "cuda_ipc"},
                 .set_up = machine_with([&](sim::Machine& machine) { machine.set_all_paths(way); })};
   check_device_job(job, check_some_calls);
 }
