@@ -10,7 +10,7 @@ endif()
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples/transport transport)
 set(conformance "examples: a transport of one's own passes the conformance suite")
-add_test(NAME ${conformance} COMMAND transports_test -#
+add_test(NAME ${conformance} COMMAND transports_test --filenames-as-tags
                                      "~[long]~[unsanitized]~[#shm_test]~[#tcp_test]")
 set_tests_properties(
   ${conformance} PROPERTIES TIMEOUT 900 ENVIRONMENT
