@@ -109,6 +109,7 @@ class CudaBackend final : public Backend {
   }
 
   void require_host_memory(std::string_view name, const void* data) const override {
+    const OnDevice on(device());
     const cudaPointerAttributes where = attributes_of(data);
     if (where.type != cudaMemoryTypeDevice) return;
     fail(ErrorCode::invalid_argument,

@@ -34,15 +34,6 @@ void fail_cuda(cudaError_t error, std::string_view action) {
        cudaGetErrorName(error));
 }
 
-OnDevice::OnDevice(int device) : device_(device) {
-  check(cudaGetDevice(&previous_), "asking for the current CUDA device");
-  if (previous_ != device_) check(cudaSetDevice(device_), "choosing a CUDA device");
-}
-
-OnDevice::~OnDevice() {
-  if (previous_ != device_) succeeded(cudaSetDevice(previous_));
-}
-
 BesideCaptures::BesideCaptures() noexcept
     : exchanged_(succeeded(cudaThreadExchangeStreamCaptureMode(&mode_))) {}
 

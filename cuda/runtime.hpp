@@ -7,6 +7,8 @@
 #include <memory>
 #include <string_view>
 
+#include "cuda/device_switch.hpp"
+
 namespace ringfold::detail::device {
 
 // Throws "<action> failed: <what CUDA says>", with the code that fits, and clears CUDA's last
@@ -17,17 +19,14 @@ inline void check(cudaError_t error, std::string_view action) {
   if (error != cudaSuccess) fail_cuda(error, action);
 }
 
-// Makes a device the thread's current one for a while.
+// Makes a device the thread's current one for a while. Nearly every CUDA call needs one around it,
+// or it creates a context on device 0 if the thread has none.
 class OnDevice {
  public:
-  explicit OnDevice(int device);
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice();
+  explicit OnDevice(int device) { check(switch_.to(device), "choosing a CUDA device"); }
 
  private:
-  int device_;
-  int previous_ = 0;
+  DeviceSwitch switch_;
 };
 
 // Lets this thread allocate and wait while the program captures a graph elsewhere.

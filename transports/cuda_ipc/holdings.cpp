@@ -119,8 +119,8 @@ class Tenancy::Ledger {
     entry.claimed = true;
     lock.unlock();
     try {
-      const BesideCaptures beside;
       const OnDevice on(entry.device);
+      const BesideCaptures beside;
       if (stage == Stage::closed) {
         holdings.free();
         done = true;

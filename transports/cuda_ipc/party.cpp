@@ -53,8 +53,8 @@ std::optional<int> Party::device_of(int peer) const {
 
 std::vector<std::string> Party::round(const std::function<void(WireWriter&)>& step) const {
   return host_round([&](WireWriter& out) {
-    const BesideCaptures beside;
     const OnDevice on(device_);
+    const BesideCaptures beside;
     step(out);
   });
 }

@@ -24,6 +24,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ringfold_nccl_objects OBJECT ${sources})
 target_link_libraries(ringfold_nccl_objects PUBLIC ringfold::ringfold ringfold_nccl_header
                                                    fmt::fmt Threads::Threads)
+target_include_directories(ringfold_nccl_objects PRIVATE ${PROJECT_SOURCE_DIR})
 # nccl.h marks nothing for export, so exports.map alone decides.
 set_target_properties(ringfold_nccl_objects PROPERTIES CXX_VISIBILITY_PRESET default)
 

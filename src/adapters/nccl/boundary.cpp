@@ -106,10 +106,6 @@ int current_device() {
   return device;
 }
 
-OnDevice::OnDevice(int device) : previous_(current_device()) {
-  check_cuda(cudaSetDevice(device), "selecting the communicator's device");
-}
-
 }  // namespace ringfold::detail::nccl
 
 using namespace ringfold::detail::nccl;

@@ -52,16 +52,4 @@ void check_cuda(cudaError_t error, std::string_view action);
 
 int current_device();
 
-// Makes a device the thread's current one for a while.
-class OnDevice {
- public:
-  explicit OnDevice(int device);
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() { cudaSetDevice(previous_); }
-
- private:
-  int previous_;
-};
-
 }  // namespace ringfold::detail::nccl

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "cuda/device_switch.hpp"
+
 namespace ringfold::detail::nccl {
 namespace {
 
@@ -15,7 +17,8 @@ void add_once(std::vector<cudaStream_t>& streams, cudaStream_t stream) {
 // Makes all that follows on `waiters` wait for all that is now on `awaited`.
 void order_after(Streams waiters, Streams awaited, int device) {
   if (waiters.empty() || awaited.empty()) return;
-  const OnDevice on_device(device);
+  device::DeviceSwitch switched;
+  check_cuda(switched.to(device), "selecting the communicator's device");
   cudaEvent_t event = nullptr;
   check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
   const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);

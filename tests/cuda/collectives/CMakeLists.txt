@@ -18,7 +18,7 @@ add_library(
 target_link_libraries(ringfold_device_cases PUBLIC ringfold_device_jobs)
 target_compile_options(ringfold_device_cases PRIVATE -O1)
 
-ringfold_add_test(cuda_collectives SOURCES simulator_test.cpp LABEL cuda-sim
+ringfold_add_test(cuda_collectives SOURCES hazards_test.cpp simulator_test.cpp LABEL cuda-sim
                   USES ringfold_device_cases ringfold_simulated_platform ${CMAKE_DL_LIBS})
 add_dependencies(cuda_collectives_test ringfold_cuda_simulated)
 

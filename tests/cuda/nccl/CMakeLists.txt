@@ -48,6 +48,7 @@ endfunction()
 
 ringfold_add_nccl(ringfold_nccl_simulated ringfold_cudasim ${PROJECT_BINARY_DIR}/tests/simulated)
 add_nccl_tests("" cuda-sim ringfold_nccl_simulated ringfold_cudasim ringfold_cuda_simulated)
+target_sources(nccl_test PRIVATE contexts_test.cpp)
 target_compile_definitions(nccl_environment
                            PRIVATE MODULE_PATH="$<TARGET_FILE_DIR:ringfold_cuda_simulated>")
 if(NOT RINGFOLD_SANITIZE)

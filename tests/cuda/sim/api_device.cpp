@@ -1,4 +1,6 @@
 // The runtime's functions for devices, peers and errors.
+#include <cuda.h>
+
 #include <algorithm>
 #include <climits>
 #include <cstdio>
@@ -78,7 +80,39 @@ int attribute_of(const cudaDeviceProp& device, cudaDeviceAttr attribute) {
   }
 }
 
+// A device's context is known by the address of its element.
+std::array<char, kMaxDevices> contexts;
+
+CUresult get_current_context(CUcontext* context) {
+  const Locked locked;
+  *context =
+      caller().has_context ? reinterpret_cast<CUcontext>(&contexts[caller().device]) : nullptr;
+  return CUDA_SUCCESS;
+}
+
+CUresult set_current_context(CUcontext context) {
+  const Locked locked;
+  caller().has_context = context != nullptr;
+  caller().device =
+      context != nullptr ? static_cast<int>(reinterpret_cast<char*>(context) - contexts.data()) : 0;
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function, unsigned,
+                                             unsigned long long,
+                                             cudaDriverEntryPointQueryResult* found) {
+  if (std::string_view(symbol) == "cuCtxGetCurrent") {
+    *function = reinterpret_cast<void*>(get_current_context);
+  } else if (std::string_view(symbol) == "cuCtxSetCurrent") {
+    *function = reinterpret_cast<void*>(set_current_context);
+  } else {
+    die("the driver's %s is not simulated", symbol);
+  }
+  if (found != nullptr) *found = cudaDriverEntryPointSuccess;
+  return cudaSuccess;
+}
 
 cudaError_t cudaGetLastError() {
   const Locked locked;
@@ -114,7 +148,9 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaSetDevice(int device) {
   return runtime_call(__func__, [&](Runtime& runtime) {
     runtime.physical(device);
+    initialize_device(device);
     caller().device = device;
+    caller().has_context = true;
   });
 }
 
@@ -160,6 +196,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
     // The header says cudaErrorInvalidDevice; the driver is known to say this.
     require(runtime.path(device, peer).access, cudaErrorPeerAccessUnsupported);
     require(!runtime.scheduler().reach(device)[peer], cudaErrorPeerAccessAlreadyEnabled);
+    initialize_device(peer);
     runtime.scheduler().set_reach(device, peer, true);
   });
 }

@@ -90,6 +90,10 @@ struct Counters {
 };
 Counters counters(Callers callers = Callers::process);
 
+// The devices on which this process has a context, in order. cudaSetDevice makes one, and so does
+// any call that is more than a question about the machine, on the thread's current device.
+std::vector<int> initialized_devices();
+
 // What this process has made and not yet destroyed.
 struct LiveObjects {
   std::size_t device_allocations = 0;

@@ -2,10 +2,12 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -29,6 +31,7 @@ struct ThreadState {
 struct Process {
   std::optional<Machine> machine;
   std::unique_ptr<Runtime> runtime;
+  std::set<int> initialized_devices;
   bool forked_after_initialization = false;
   bool explained_fork = false;
   Tally tally;
@@ -85,6 +88,19 @@ void refuse_forked_child(const char* function) {
   throw Refusal{cudaErrorInitializationError};
 }
 
+bool needs_context(std::string_view function) {
+  constexpr std::string_view kExempt[] = {"cudaDeviceCanAccessPeer",
+                                          "cudaDeviceGetAttribute",
+                                          "cudaDeviceGetP2PAttribute",
+                                          "cudaDeviceGetPCIBusId",
+                                          "cudaGetDevice",
+                                          "cudaGetDeviceCount",
+                                          "cudaSetDevice"};
+  // Some toolkits add a version to this name.
+  return !function.starts_with("cudaGetDeviceProperties") &&
+         std::ranges::count(kExempt, function) == 0;
+}
+
 }  // namespace
 
 Caller& caller() { return this_thread().caller; }
@@ -102,6 +118,8 @@ void count(std::uint64_t Counters::*counter) {
   ++(this_thread().tally.counters.*counter);
 }
 
+void initialize_device(int device) { process().initialized_devices.insert(device); }
+
 Runtime& enter(const char* function) {
   const bool has_driver = machine().driver;
   caller().function = function;
@@ -113,6 +131,10 @@ Runtime& enter(const char* function) {
   refuse_forked_child(function);
   require(!Scheduler::in_host_function(), cudaErrorNotPermitted);
   if (!process().runtime) process().runtime = std::make_unique<Runtime>(machine());
+  if (!caller().has_context && needs_context(function)) {
+    initialize_device(caller().device);
+    caller().has_context = true;
+  }
   return *process().runtime;
 }
 
@@ -158,6 +180,11 @@ std::vector<std::string> called_functions(Callers callers) {
 Counters counters(Callers callers) {
   const Locked locked;
   return tally_of(callers).counters;
+}
+
+std::vector<int> initialized_devices() {
+  const Locked locked;
+  return {process().initialized_devices.begin(), process().initialized_devices.end()};
 }
 
 LiveObjects live_objects() {

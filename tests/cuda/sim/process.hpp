@@ -16,6 +16,7 @@ namespace ringfold::test::sim {
 // What the runtime keeps for each host thread.
 struct Caller {
   int device = 0;
+  bool has_context = false;
   cudaError_t last_error = cudaSuccess;
   cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
   std::array<std::shared_ptr<Stream>, kMaxDevices> own_streams;
@@ -26,6 +27,7 @@ struct Caller {
 Caller& caller();
 const Machine& machine();
 void count(std::uint64_t Counters::*counter);
+void initialize_device(int device);
 Runtime& enter(const char* function);
 
 // Runs body(runtime) under the lock. It may return cudaErrorNotReady, which is no failure.
