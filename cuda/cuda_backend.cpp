@@ -130,6 +130,11 @@ class CudaBackend final : public Backend {
     }
   }
 
+  void check_device() const override {
+    const OnDevice on(device());
+    party_.holdings().executor->check_device();
+  }
+
  private:
   void start(const Wiring& wiring, std::span<const Routine> routines) {
     sharing_->finish();

@@ -326,6 +326,11 @@ void Executor::launch(const Batch& batch, const std::shared_ptr<void>& resources
   state.sequencer.end();
 }
 
-bool Executor::drained() noexcept { return state_->sequencer.drained(); }
+bool Executor::drained() noexcept { return state_->sequencer.query() != cudaErrorNotReady; }
+
+void Executor::check_device() const {
+  const cudaError_t state = state_->sequencer.query();
+  if (state != cudaErrorNotReady) check(state, "running kernels on the group's device");
+}
 
 }  // namespace ringfold::detail::device

@@ -46,6 +46,7 @@ class Executor {
   void launch(const Launch& launch, const std::shared_ptr<void>& resources);
   void launch(const Batch& batch, const std::shared_ptr<void>& resources);
   bool drained() noexcept;
+  void check_device() const;
 
  private:
   struct State;

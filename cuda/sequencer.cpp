@@ -119,11 +119,11 @@ void Sequencer::end() {
   check(cudaEventRecord(captured_, stream_), kOrdering);
 }
 
-bool Sequencer::drained() const noexcept {
+cudaError_t Sequencer::query() const noexcept {
   const BesideCaptures beside_captures;
   const cudaError_t state = cudaEventQuery(latest_.get());
   if (state != cudaSuccess && state != cudaErrorNotReady) cudaGetLastError();
-  return state != cudaErrorNotReady;
+  return state;
 }
 
 }  // namespace ringfold::detail::device

@@ -22,7 +22,8 @@ class Sequencer {
   void announce();
   void end();
 
-  bool drained() const noexcept;
+  // Success, cudaErrorNotReady, or how the device has failed. From any thread.
+  cudaError_t query() const noexcept;
   int device() const { return device_; }
 
  private:

@@ -90,6 +90,9 @@ class Backend {
 
   // Whether all that was enqueued has ended, or never will because the device has failed.
   virtual bool drained() noexcept = 0;
+  // Throws if the device has failed, which ends its kernels without a word from them. From any
+  // thread, even during a launch or a capture.
+  virtual void check_device() const = 0;
 };
 
 // The module exports one of these, as kModuleSymbol.

@@ -47,6 +47,8 @@ class Group {
 
   // Throws the group's failure, if it has one.
   void check();
+  // As that, but also asks the device, which is too slow for the path of a call.
+  void check_with_device();
 
   // Null until one is attached.
   DeviceRunner* device() const { return device_.load(std::memory_order_acquire); }
@@ -88,6 +90,8 @@ class Group {
   bool failed() const { return failed_.load(std::memory_order_acquire); }
   Statistics device_statistics() const;
   void detach_device() noexcept;
+  // As fail(), for a thread that does not hold the baton.
+  void end_with(const Error& error) noexcept;
   void heed_failures();
   Deadline watch_collective(Deadline now);
   void fail(const Error& error, std::uint64_t from_call) noexcept;

@@ -43,15 +43,28 @@ void Group::check() {
   if (failed()) throw Error(*failure_);
 }
 
+void Group::check_with_device() {
+  check();
+  if (device() == nullptr) return;
+  try {
+    device()->backend().check_device();
+  } catch (...) {
+    end_with(current_error());
+    check();
+  }
+}
+
+void Group::end_with(const Error& error) noexcept {
+  runtime_->driver.exclusively([&] { fail(error, collectives_.last_finished() + 1); });
+}
+
 CallReport Group::launch(const std::function<CallReport(DeviceRunner&)>& enqueue) {
   check();
   try {
     return enqueue(*device());
   } catch (...) {
     const Error error = current_error();
-    if (error.code() != ErrorCode::invalid_argument) {
-      runtime_->driver.exclusively([&] { fail(error, collectives_.last_finished() + 1); });
-    }
+    if (error.code() != ErrorCode::invalid_argument) end_with(error);
     throw Error(error);
   }
 }

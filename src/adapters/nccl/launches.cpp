@@ -33,7 +33,9 @@ void order_after(Streams waiters, Streams awaited, int device) {
 
 Lane::Lane(std::shared_ptr<Comm> comm)
     : comm_(std::move(comm)), group_(comm_->open_group()), clique_(comm_->clique()) {
-  group_.check();
+  // Enqueues nothing, and throws if the group has failed. Unlike check(), it does not ask the
+  // device.
+  group_.exchange({}, {}, {.stream = cudaStream_t{}});
 }
 
 void Lane::add(Collective collective, cudaStream_t stream) {

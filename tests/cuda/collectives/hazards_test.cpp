@@ -36,5 +36,30 @@ TEST_CASE("a thread that never chose a device gets a context on none but its ran
   });
 }
 
+TEST_CASE("check() finds that the device has failed, and the peers are told") {
+  check_device_job({}, [](Gpu& gpu) {
+    constexpr auto kOwn = sim::Callers::this_thread;
+    const std::uint64_t queries = sim::calls("cudaEventQuery", kOwn);
+    gpu.world.barrier(gpu.on_stream());
+    EXPECT(sim::calls("cudaEventQuery", kOwn) == queries);
+    gpu.drain();
+    const Graph undisturbed(gpu.stream, [&] {
+      gpu.world.barrier(gpu.on_stream());
+      gpu.world.check();
+    });
+    gpu.meet();
+    const char* const cause = "cudaErrorIllegalAddress";
+    if (gpu.rank == 1) {
+      sim::fail_call("cudaEventQuery", 1, cudaErrorIllegalAddress, kOwn);
+      expect_error(ErrorCode::system, cause, [&] { gpu.world.check(); });
+      expect_error(ErrorCode::system, cause, [&] { gpu.world.barrier(gpu.on_stream()); });
+    } else {
+      expect_blame(ErrorCode::peer_failed, 1, cause, [&] {
+        call_and_check(gpu, gpu.world, [&] { gpu.world.barrier(gpu.on_stream()); });
+      });
+    }
+  });
+}
+
 }  // namespace
 }  // namespace ringfold::test
