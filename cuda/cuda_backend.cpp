@@ -119,6 +119,7 @@ class CudaBackend final : public Backend {
 
   void launch(const Launch& launch) override { enqueue(launch); }
   void launch(const Batch& batch) override { enqueue(batch); }
+  bool skip_collective() override { return party_.holdings().executor->skip_collective(); }
 
   bool drained() noexcept override {
     try {

@@ -132,6 +132,7 @@ struct Executor::State {
   std::uint32_t blocks_for(std::uint64_t slices) const;
   std::uint32_t threads_for(std::uint64_t step_bytes) const;
 
+  int rank;
   int ranks;
   PortIndex port_index;
   BatchAssembler batches;
@@ -148,7 +149,8 @@ struct Executor::State {
 };
 
 Executor::State::State(const Setup& setup)
-    : ranks(setup.ranks),
+    : rank(setup.rank),
+      ranks(setup.ranks),
       port_index(setup.ranks, setup.wires),
       batches(setup.rank, setup.ranks, setup.geometry),
       sequencer(setup.announce_launch) {
@@ -308,13 +310,29 @@ void Executor::launch(const Launch& launch, const std::shared_ptr<void>& resourc
 }
 
 void Executor::launch(const Batch& batch, const std::shared_ptr<void>& resources) {
+  run(batch, resources, false);
+}
+
+bool Executor::skip_collective() {
+  if (!state_->sequencer.ever_captured()) return false;
+  const OnDevice on_device(state_->sequencer.device());
+  const BesideCaptures beside_captures;
+  // Destroying a stream does not wait for its work.
+  const OwnedStream stream = make_stream();
+  const Move nothing{.peer = state_->rank};
+  run({.moves = {&nothing, 1}, .stream = stream.get()}, nullptr, true);
+  return true;
+}
+
+void Executor::run(const Batch& batch, const std::shared_ptr<void>& resources, bool skips) {
   State& state = *state_;
   const BatchAssembler::Result code = state.batches.assemble(batch.moves, state.port_index);
   BatchArguments arguments{.setting = state.next_setting(batch.timeout),
                            .lanes = code.lanes,
                            .word_count = static_cast<std::uint32_t>(code.words.size()),
                            .table = state.table};
-  arguments.setting.calls = code.calls;
+  arguments.setting.collectives = skips ? 1 : 0;
+  arguments.setting.calls = skips ? 0 : code.calls;
   arguments.setting.bound_bytes = code.sent_bytes;
 
   const OnDevice on_device(state.sequencer.device());

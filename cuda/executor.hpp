@@ -45,11 +45,15 @@ class Executor {
   // as it could run, and lets go of it on a thread that must not call CUDA.
   void launch(const Launch& launch, const std::shared_ptr<void>& resources);
   void launch(const Batch& batch, const std::shared_ptr<void>& resources);
+  bool skip_collective();
   bool drained() noexcept;
   void check_device() const;
 
  private:
   struct State;
+
+  void run(const Batch& batch, const std::shared_ptr<void>& resources, bool skips);
+
   std::unique_ptr<State> state_;
 };
 

@@ -24,6 +24,7 @@ class Sequencer {
 
   // Success, cudaErrorNotReady, or how the device has failed. From any thread.
   cudaError_t query() const noexcept;
+  bool ever_captured() const { return ever_captured_; }
   int device() const { return device_; }
 
  private:

@@ -87,6 +87,9 @@ class Backend {
   // One thread at a time. They throw invalid_argument only if they have enqueued nothing.
   virtual void launch(const Launch& launch) = 0;
   virtual void launch(const Batch& batch) = 0;
+  // If a launch was ever captured, enqueues a step of the device's own count of collectives, which
+  // graphs see too, and returns true. As a launch, but on no stream of the caller's.
+  virtual bool skip_collective() = 0;
 
   // Whether all that was enqueued has ended, or never will because the device has failed.
   virtual bool drained() noexcept = 0;

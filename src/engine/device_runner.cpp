@@ -127,11 +127,11 @@ void DeviceRunner::connect() {
 
 CallReport DeviceRunner::enqueue(const Call& call, Stream stream) {
   Signature signature = call.wanted;
-  signature.set_number(Signature::kOnDevice + call.refusals);
   const Collective collective = signature.collective();
   const std::size_t bound = bound_bytes(call, roster_.rank, roster_.size());
 
   const std::lock_guard lock(mutex_);
+  signature.set_number(Signature::kOnDevice + call.refusals - refusals_on_device_);
   if (signature.algorithm() == Selector::kUnforced) {
     signature.set_algorithm(
         selector_->choose(collective, agreed_bytes(call, roster_.size()), signature.type()));
@@ -168,6 +168,11 @@ CallReport DeviceRunner::enqueue(std::span<const TransferArguments> transfers, S
   const std::lock_guard lock(mutex_);
   backend_->launch(device::Batch{moves, transfers.front().timeout, stream});
   return report;
+}
+
+void DeviceRunner::count_refusal() {
+  const std::lock_guard lock(mutex_);
+  if (backend_->skip_collective()) ++refusals_on_device_;
 }
 
 bool DeviceRunner::needs_proxy() const {

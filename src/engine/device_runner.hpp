@@ -33,6 +33,10 @@ class DeviceRunner {
   CallReport enqueue(const Call& call, Stream stream);
   CallReport enqueue(std::span<const TransferArguments> transfers, Stream stream);
 
+  // A device call's number is the sum of a count in its arguments and one on the device. A graph
+  // freezes the first, so from the first capture on, a refused call is added to the second.
+  void count_refusal();
+
   // A kernel that needs the proxy is running, or is about to.
   bool needs_proxy() const;
 
@@ -49,6 +53,7 @@ class DeviceRunner {
 
   std::mutex mutex_;
   std::optional<Selector> selector_;
+  std::uint64_t refusals_on_device_ = 0;
 };
 
 }  // namespace ringfold::detail

@@ -42,7 +42,7 @@ class Group {
 
   // A refused call still takes a number. Otherwise, if one rank alone was refused and went on, its
   // next call would be summed with the others' present one.
-  void count_refusal() { refusals_.fetch_add(1, std::memory_order_relaxed); }
+  void count_refusal() noexcept;
   std::uint64_t refusals() const { return refusals_.load(std::memory_order_relaxed); }
 
   // Throws the group's failure, if it has one.

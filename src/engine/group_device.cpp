@@ -54,6 +54,16 @@ void Group::check_with_device() {
   }
 }
 
+void Group::count_refusal() noexcept {
+  refusals_.fetch_add(1, std::memory_order_relaxed);
+  if (device() == nullptr || failed()) return;
+  try {
+    device()->count_refusal();
+  } catch (...) {
+    end_with(current_error());
+  }
+}
+
 void Group::end_with(const Error& error) noexcept {
   runtime_->driver.exclusively([&] { fail(error, collectives_.last_finished() + 1); });
 }

@@ -61,5 +61,27 @@ TEST_CASE("check() finds that the device has failed, and the peers are told") {
   });
 }
 
+TEST_CASE("a replay is not summed with a call that was refused on its rank alone") {
+  check_device_job({.path = each_path()}, [](Gpu& gpu) {
+    const Buffer data = gpu.take(100, DataType::int32).device;
+    const auto sum = [&](const Buffer& terms) { gpu.world.all_reduce(terms, {}, gpu.on_stream()); };
+    const auto be_refused = [&] {
+      expect_error(ErrorCode::invalid_argument, "null", [&] { sum({nullptr, 100, data.type}); });
+    };
+    be_refused();
+    const Graph graph(gpu.stream, [&] { sum(data); });
+    const auto replay_or_call = [&] {
+      call_and_check(gpu, gpu.world, [&] { gpu.rank == 0 ? graph.replay(gpu.stream) : sum(data); });
+    };
+    // Ranks that are all refused stay in step.
+    be_refused();
+    replay_or_call();
+    EXPECT(gpu.calls() == 1);
+    gpu.meet();
+    if (gpu.rank == 0) be_refused();
+    expect_error(ErrorCode::mismatch, "refused", replay_or_call);
+  });
+}
+
 }  // namespace
 }  // namespace ringfold::test
