@@ -2,6 +2,7 @@
 #include "cuda/cuda_backend.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 
 #include "base/errors.hpp"
@@ -16,6 +17,24 @@
 namespace ringfold::detail::device {
 namespace {
 
+// Streams beyond the hardware queues share one, where a kernel may stand behind one that waits for
+// it.
+void require_hardware_queues(const Party& party) {
+  constexpr int kUsual = 8;
+  constexpr int kMost = 32;
+  const char* const given = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  const int asked = given != nullptr ? std::atoi(given) : 0;
+  const int queues = asked > 0 ? std::min(asked, kMost) : kUsual;
+  int threads = 0;
+  for (int rank = 0; rank < party.size(); ++rank)
+    threads += party.same_gpu(party.rank(), rank) && party.in_this_process(rank);
+  if (threads <= queues) return;
+  fail(ErrorCode::unsupported,
+       "{} ranks of one process share a GPU, and could deadlock in its {} hardware queues: set "
+       "CUDA_DEVICE_MAX_CONNECTIONS={} before the process first calls CUDA{}",
+       threads, queues, kMost, threads > kMost ? ", and put no more ranks than that on a GPU" : "");
+}
+
 // Collective: loads the kernels, and learns what each rank's GPU can hold of them.
 std::vector<Capacity> measure_capacities(const Party& party) {
   const std::vector<std::string> records = party.round([&](WireWriter& out) {
@@ -28,6 +47,7 @@ std::vector<Capacity> measure_capacities(const Party& party) {
       fail(ErrorCode::unsupported, "{} ranks share a GPU on which only {} blocks can be resident",
            own.tenants, own.resident_blocks);
     }
+    require_hardware_queues(party);
     out.value(own);
   });
   std::vector<Capacity> capacities;

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "bench/options.hpp"
 #include "bench/report.hpp"
 #include "command.hpp"
@@ -44,6 +46,9 @@ int run(const Arguments& arguments) {
   if (json && arguments.text("--json") == arguments.text("--plot")) {
     throw usage_error("--json and --plot name the same file");
   }
+
+  // Threads that share a GPU need a hardware queue each. CUDA reads this at its first call.
+  if (parsed.on_gpu && arguments.has("--nthreads")) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 
   return job.run(parsed.modes, [&](Job::Rank& rank) {
     Communicator world = rank.contexts.front().world();

@@ -83,5 +83,15 @@ TEST_CASE("a replay is not summed with a call that was refused on its rank alone
   });
 }
 
+TEST_CASE("more threads on a GPU than it has hardware queues are refused") {
+  Job job{.ranks = 3, .kind = Ranks::threads, .devices = 1, .prepared = false};
+  job.set_up = [] { set_variable("CUDA_DEVICE_MAX_CONNECTIONS", "2"); };
+  check_device_job(job, [](Gpu& gpu) {
+    expect_error(ErrorCode::unsupported, "2 hardware queues: set CUDA_DEVICE_MAX_CONNECTIONS",
+                 [&] { gpu.world.prepare_device(); });
+    EXPECT(gpu.split(gpu.rank / 2).size() <= 2);
+  });
+}
+
 }  // namespace
 }  // namespace ringfold::test

@@ -80,6 +80,17 @@ TEST_CASE("bench gives each rank a GPU, and says how they are shared") {
   CHECK_THAT(shell.file("out.svg"), mentions(name));
 }
 
+TEST_CASE("bench gives threads on one GPU enough hardware queues, unless the user has chosen") {
+  const std::string flags = "barrier -t 9 --nccl off";
+  const std::string machine = "devices=1,multiprocessors=16";
+  Shell shell = bench(flags, machine, "env -u CUDA_DEVICE_MAX_CONNECTIONS");
+  CHECK(json_of(shell).at("gpus").size() == 9);
+
+  Shell chosen = bench(flags, machine, "CUDA_DEVICE_MAX_CONNECTIONS=8");
+  CHECK(chosen.wait() != 0);
+  CHECK_THAT(chosen.err(), mentions("8 hardware queues"));
+}
+
 TEST_CASE("bench replays graphs of two threads on one GPU, by every algorithm and in both modes") {
   Shell shell = bench("all_reduce -t 2 -G 3 --algorithm all --compare-reproducible", "devices=1");
   const json result = json_of(shell);
