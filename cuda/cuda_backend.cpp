@@ -77,6 +77,14 @@ cudaPointerAttributes attributes_of(const void* data) {
   return attributes;
 }
 
+bool is_capturing(Stream stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  if (cudaStreamIsCapturing(stream, &status) == cudaSuccess)
+    return status != cudaStreamCaptureStatusNone;
+  cudaGetLastError();
+  return false;
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Setup& setup) : party_(setup) {
@@ -177,7 +185,15 @@ class CudaBackend final : public Backend {
   template <typename Work>
   void enqueue(const Work& work) {
     const OnDevice on(device());
-    party_.holdings().executor->launch(work, party_.tenancy().pin());
+    try {
+      party_.holdings().executor->launch(work, party_.tenancy().pin());
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::system || !is_capturing(work.stream)) throw;
+      fail(error.code(),
+           "{}; the likely cause is a stream of another device than the group's, device {}, which "
+           "cannot be checked during a capture",
+           error.what(), device());
+    }
   }
 
   Party party_;

@@ -93,5 +93,18 @@ TEST_CASE("more threads on a GPU than it has hardware queues are refused") {
   });
 }
 
+TEST_CASE("a capturing stream of another device ends the group, and is named as the cause") {
+  check_device_job({.ranks = 1}, [](Gpu& gpu) {
+    Stream stream = nullptr;
+    EXPECT_CUDA(cudaSetDevice(5));
+    EXPECT_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    EXPECT_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    const char* const cause = "a stream of another device";
+    expect_error(ErrorCode::system, cause, [&] { gpu.world.barrier({.stream = stream}); });
+    expect_error(ErrorCode::system, cause, [&] { gpu.world.check(); });
+    EXPECT_CUDA(cudaStreamDestroy(stream));
+  });
+}
+
 }  // namespace
 }  // namespace ringfold::test
