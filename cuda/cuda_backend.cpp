@@ -1,10 +1,14 @@
 // Joins the cuda_ipc transport's wires to the executor.
 #include "cuda/cuda_backend.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
 
+#include "base/descriptor.hpp"
 #include "base/errors.hpp"
 #include "cuda/executor.hpp"
 #include "cuda/runtime.hpp"
@@ -85,6 +89,15 @@ bool is_capturing(Stream stream) {
   return false;
 }
 
+// A system call reports what would be a signal to us. False too if there is no telling.
+bool host_can_read(const void* data) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return false;
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
+  return write(writer.get(), data, 1) == 1;
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Setup& setup) : party_(setup) {
@@ -116,11 +129,14 @@ class CudaBackend final : public Backend {
   Status& status() override { return *party_.holdings().status; }
   std::span<const Wire> proxied_wires() const override { return proxied_wires_; }
 
-  void require_device_memory(std::string_view name, const void* data) const override {
+  void require_device_memory(std::string_view name, const void* data,
+                             Stream stream) const override {
     // The address of pinned memory is that of the current device.
     const OnDevice on(device());
     const cudaPointerAttributes where = attributes_of(data);
     if (where.type == cudaMemoryTypeUnregistered) {
+      // What cudaMallocAsync gives in a capture is only an address until the graph runs.
+      if (is_capturing(stream) && !host_can_read(data)) return;
       fail(ErrorCode::invalid_argument,
            "{} is ordinary host memory, and a call on a stream needs device memory", name);
     }

@@ -69,7 +69,7 @@ void check_memory(const Group& group, const CallOptions& options, std::string_vi
   if (data == &no_buffer) return;
   const device::Backend& backend = group.device()->backend();
   if (options.stream) {
-    backend.require_device_memory(name, data);
+    backend.require_device_memory(name, data, *options.stream);
   } else {
     backend.require_host_memory(name, data);
   }

@@ -79,8 +79,9 @@ class Backend {
   virtual std::span<const Wire> proxied_wires() const = 0;
 
   // Both throw invalid_argument, naming the buffer and where it lies, unless the kernels, or the
-  // host, can address it. From any thread.
-  virtual void require_device_memory(std::string_view name, const void* data) const = 0;
+  // host, can address it. From any thread. A `stream` that is capturing may use its graph's memory.
+  virtual void require_device_memory(std::string_view name, const void* data,
+                                     Stream stream = nullptr) const = 0;
   virtual void require_host_memory(std::string_view name, const void* data) const = 0;
 
   // Both enqueue, behind all earlier launches on whatever stream, and never wait for the device.

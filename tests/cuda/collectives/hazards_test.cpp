@@ -106,5 +106,18 @@ TEST_CASE("a capturing stream of another device ends the group, and is named as 
   });
 }
 
+TEST_CASE("a captured call takes an address that has no memory yet, as a graph's allocation is") {
+  check_device_job({.ranks = 1}, [](Gpu& gpu) {
+    void* const reserved = mmap(nullptr, 400, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(reserved != MAP_FAILED);
+    const auto sum = [&] {
+      gpu.world.all_reduce({reserved, 100, DataType::int32}, {}, gpu.on_stream());
+    };
+    expect_error(ErrorCode::invalid_argument, "needs device memory", sum);
+    const Graph never_replayed(gpu.stream, sum);
+    munmap(reserved, 400);
+  });
+}
+
 }  // namespace
 }  // namespace ringfold::test
