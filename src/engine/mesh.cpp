@@ -152,8 +152,9 @@ class MeshBuilder {
       peers.push_back({peer, std::string(addresses[peer]), pairing_.proves(mesh_.rank, peer)});
     }
     if (peers.empty()) return {};
-    const std::vector<transport::Connection> connections =
-        made->connect(peers, deadline_after(setup_.connect_timeout));
+    // Ranks that are through wait for this one, and must not time out before the fallback.
+    const Deadline deadline = deadline_after(std::min(settings_.timeout / 2, kConnectTimeout));
+    const std::vector<transport::Connection> connections = made->connect(peers, deadline);
     WireWriter missed;
     for (std::size_t i = 0; i < peers.size(); ++i) {
       links[peers[i].rank] = connections.at(i).link;

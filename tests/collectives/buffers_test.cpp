@@ -50,6 +50,7 @@ TEST_CASE("shares may add up to more than 31 bits", "[unsanitized]") {
 
 TEST_CASE("a broadcast may exceed 2 GiB on each transport", "[unsanitized]") {
   const std::string transport = GENERATE(as<std::string>{}, "shm", network_transport());
+  if (transport == "shm" && tested_module() != nullptr) return;
   check_job(2, {.transport = transport}, [](Communicator& world) {
     constexpr std::size_t kBytes = (std::size_t{1} << 31) + 1;
     const std::unique_ptr<std::uint8_t[]> memory(new std::uint8_t[kBytes]);

@@ -145,8 +145,8 @@ void fall_back_from_tcp() {
   const Options options{.timeout = 60s, .host_id = std::to_string(rank / 2)};
   EXPECT(check_sum(from_mpi(MPI_COMM_WORLD, options).world()).transport == "shm+tcp");
   spy.network_is_unreachable = true;
-  // A transport may try to connect until the timeout.
-  const Options brief{.timeout = 3s, .host_id = options.host_id};
+  // TCP tries for half of the timeout.
+  const Options brief{.timeout = 6s, .host_id = options.host_id};
   EXPECT(check_sum(from_mpi(MPI_COMM_WORLD, brief).world()).transport == "shm+mpi");
   spy.network_is_unreachable = false;
   MPI_Finalize();

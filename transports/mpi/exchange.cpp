@@ -17,7 +17,7 @@
 namespace ringfold::detail::mpi {
 namespace {
 
-enum class Kind : std::uint8_t { records, failure };
+enum class News : std::uint8_t { records, failure };
 
 class MpiExchange final : public Member {
  public:
@@ -53,7 +53,7 @@ class MpiExchange final : public Member {
     }
 
     WireWriter all;
-    all.value(Kind::records);
+    all.value(News::records);
     for (const std::string& record : records) all.text(record);
     if (all.bytes().size() > INT_MAX) {
       fail(ErrorCode::unsupported, "the start-up records are too large for one MPI message");
@@ -71,7 +71,7 @@ class MpiExchange final : public Member {
   }
 
   std::vector<std::string> hand_in(std::string_view own) {
-    send(0, WireWriter().value(Kind::records).text(own));
+    send(0, WireWriter().value(News::records).text(own));
     // Rank 0 gives up first, and says whom it misses.
     Patience patience(std::min(options().timeout, kNoTimeout - kAnswerTime) + kAnswerTime);
     std::vector<Letter> letters = await_letters(patience, 0);
@@ -104,7 +104,7 @@ class MpiExchange final : public Member {
   // Throws the failure that the letter tells of, if any.
   WireReader open(const Letter& letter) {
     WireReader reader(letter.contents.text());
-    if (reader.value<Kind>() == Kind::records) return reader;
+    if (reader.value<News>() == News::records) return reader;
     all_know_ = rank() != 0;
     const auto code = reader.value<ErrorCode>();
     const auto culprit = reader.value<int>();
@@ -114,10 +114,10 @@ class MpiExchange final : public Member {
 
   void announce(const Error& failure) override {
     if (all_know_) return;
-    WireWriter news;
-    news.value(Kind::failure).value(failure.code()).value(failure.culprit()).text(failure.what());
-    if (rank() != 0) send(0, news);
-    for (int peer = 1; rank() == 0 && peer < size(); ++peer) send(peer, news);
+    WireWriter letter;
+    letter.value(News::failure).value(failure.code()).value(failure.culprit()).text(failure.what());
+    if (rank() != 0) send(0, letter);
+    for (int peer = 1; rank() == 0 && peer < size(); ++peer) send(peer, letter);
     flush(kAnswerTime);
   }
 
