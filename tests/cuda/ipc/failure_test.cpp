@@ -25,16 +25,16 @@ std::vector<std::string> gather(const Member& me, const std::string& own) {
 TEST_CASE("a missing driver or device is a named error on all ranks") {
   CHECK(run_members("driver=0", 2, kDefaultRanks, [](Member& me) {
           expect_error(ErrorCode::unsupported, "no CUDA driver", [&] { me.open(); });
-        }) == "");
+        }) == kNoFailures);
   CHECK(run_members("", 2, Ranks::processes, [](Member& me) {
           if (me.rank == 1) setenv("CUDA_VISIBLE_DEVICES", "", 1);
           const auto open = [&] { me.open(); };
           EXPECT(expect_error(ErrorCode::unsupported, "no CUDA device", open).culprit() == 1);
-        }) == "");
+        }) == kNoFailures);
   CHECK(run_members("devices=2", 3, kDefaultRanks, [](Member& me) {
           expect_error(ErrorCode::invalid_argument, "no CUDA device 2: this process sees 2",
                        [&] { me.open(); });
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("too many ranks, in all or on one GPU, are an error") {
@@ -44,7 +44,7 @@ TEST_CASE("too many ranks, in all or on one GPU, are an error") {
                        [&] { me.open(); });
           me.setup.hosts.resize(device::kMaxRanks + 1);
           expect_error(ErrorCode::unsupported, "this one has 257", [&] { me.open(); });
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("plans that disagree about their channels are an error") {
@@ -55,7 +55,7 @@ TEST_CASE("plans that disagree about their channels are an error") {
           expect_error(ErrorCode::mismatch, "different channels", [&] {
             me.open()->connect({&routine, 1});
           });
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a device that is out of memory fails all ranks, which can then try again") {
@@ -70,7 +70,7 @@ TEST_CASE("a device that is out of memory fails all ranks, which can then try ag
           me.meet();
           EXPECT(sim::live_objects() == sim::LiveObjects{});
           me.trade(*me.prepare());
-        }) == "");
+        }) == kNoFailures);
 }
 
 // The runtime calls of one prepare() on rank 1, as "function count" pairs.
@@ -146,7 +146,7 @@ TEST_CASE("each runtime call fails in turn, and all ranks fall back or fail alik
           }
           EXPECT(errors >= 20);
           if (kind == Ranks::processes) EXPECT(open_descriptors() == descriptors);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a group is prepared and ended while another thread captures a graph") {
@@ -154,7 +154,8 @@ TEST_CASE("a group is prepared and ended while another thread captures a graph")
   const device::OwnedStream stream = device::make_stream();
   CUDA(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
   Table table;
-  CHECK(run_ranks(2, Ranks::threads, [&](int rank) { Member(table, rank, 2).prepare(); }) == "");
+  CHECK(run_ranks(2, Ranks::threads, [&](int rank) { Member(table, rank, 2).prepare(); }) ==
+        kNoFailures);
   cudaGraph_t graph = nullptr;
   REQUIRE(cudaStreamEndCapture(stream.get(), &graph) == cudaSuccess);
   CUDA(cudaGraphDestroy(graph));

@@ -66,6 +66,9 @@ class Member {
   Table& table_;
 };
 
+// What run_ranks() returns if all is well. A failed comparison shows what went wrong instead.
+inline constexpr std::string_view kNoFailures;
+
 // As run_ranks(), on a machine described as for sim::configure().
 [[nodiscard]] std::string run_members(std::string_view machine, int size, Ranks kind,
                                       const std::function<void(Member&)>& body);

@@ -45,7 +45,7 @@ TEST_CASE("the loaded module carries a call over the paths that work and are all
   CHECK(run_job(4, options, [&](Communicator& world) {
           world.prepare_device(world.rank());
           EXPECT(sum_on_device(world, world.rank()).starts_with(chosen[2]));
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("an error in the loaded module reaches every rank, and they can prepare again") {
@@ -59,7 +59,7 @@ TEST_CASE("an error in the loaded module reaches every rank, and they can prepar
           EXPECT(expect_error(ErrorCode::out_of_memory, "for mailboxes", prepare).culprit() == 1);
           prepare();
           sum_on_device(world, world.rank());
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a process exits while its groups are alive") {
@@ -75,7 +75,7 @@ TEST_CASE("a process exits while its groups are alive") {
     }
     std::exit(0);
   };
-  CHECK(run_job(2, {}, leave, Ranks::processes) == "");
+  CHECK(run_job(2, {}, leave, Ranks::processes) == kNoFailures);
 }
 
 }  // namespace

@@ -24,12 +24,14 @@ TEST_CASE("with no driver, preparing a device is a named error and host calls go
     return;
   }
   unsetenv("RINGFOLD_MODULE_PATH");
-  CHECK(run_job(2, {}, [](Communicator& world) {
-          expect_error(ErrorCode::unsupported, "no CUDA driver", [&] { world.prepare_device(); });
-          std::vector<int> data = {world.rank() + 1};
-          world.all_reduce(data);
-          EXPECT(data[0] == 3);
-        }) == "");
+  const std::string failures = run_job(2, {}, [](Communicator& world) {
+    expect_error(ErrorCode::unsupported, "no CUDA driver", [&] { world.prepare_device(); });
+    std::vector<int> data = {world.rank() + 1};
+    world.all_reduce(data);
+    EXPECT(data[0] == 3);
+  });
+  INFO(failures);
+  CHECK(failures.empty());
   const std::vector<FeatureInfo> modules = module_info();
   const auto cuda = std::ranges::find(modules, "cuda_ipc", &FeatureInfo::name);
   REQUIRE(cuda != modules.end());

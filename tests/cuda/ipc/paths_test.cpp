@@ -40,7 +40,7 @@ TEST_CASE("ranks store into each other's device memory") {
           CUDA(cudaGetDevice(&current));
           EXPECT(current == 7);
           EXPECT(cudaPeekAtLastError() == cudaSuccess);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a pair is staged if peer access is absent, or loses stores, in either direction") {
@@ -49,7 +49,7 @@ TEST_CASE("a pair is staged if peer access is absent, or loses stores, in either
       GENERATE("access:0:1=0", "access:1:0=0", "loses_writes:0:1=1", "loses_writes:1:0=1");
   CAPTURE(kind, machine);
   CHECK(run_members(machine, 3, kind,
-                    [](Member& me) { expect_paths(me, Path::staged, Path::peer); }) == "");
+                    [](Member& me) { expect_paths(me, Path::staged, Path::peer); }) == kNoFailures);
 }
 
 TEST_CASE("threads of several processes reach each other", kOfProcesses) {
@@ -65,7 +65,7 @@ TEST_CASE("threads of several processes reach each other", kOfProcesses) {
             me.trade(*backend);
           });
           if (!failures.empty()) throw std::runtime_error(failures);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("GPUs are found by UUID, whatever each process calls them", kOfProcesses) {
@@ -75,7 +75,7 @@ TEST_CASE("GPUs are found by UUID, whatever each process calls them", kOfProcess
           setenv("CUDA_VISIBLE_DEVICES", visible[me.rank], 1);
           me.setup.device = me.rank == 2 ? 2 : 0;
           expect_paths(me, Path::staged, Path::peer);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("the ring follows the best links, and all ranks agree on it") {
@@ -85,11 +85,12 @@ TEST_CASE("the ring follows the best links, and all ranks agree on it") {
     machine += fmt::format(",performance_rank:{0}:{1}=0,performance_rank:{1}:{0}=0", ring[i],
                            ring[(i + 1) % ring.size()]);
   }
-  CHECK(run_members(machine, 5, kDefaultRanks,
-                    [&](Member& me) { EXPECT(me.open()->topology().ring == ring); }) == "");
+  CHECK(run_members(machine, 5, kDefaultRanks, [&](Member& me) {
+          EXPECT(me.open()->topology().ring == ring);
+        }) == kNoFailures);
   CHECK(run_members("access:0:1=0", 4, kDefaultRanks, [](Member& me) {
           EXPECT(me.open()->topology().ring == std::vector{0, 2, 1, 3});
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("ranks that share a GPU share its blocks, and are neighbours in the ring", kOfProcesses) {
@@ -99,7 +100,7 @@ TEST_CASE("ranks that share a GPU share its blocks, and are neighbours in the ri
           const auto backend = me.open();
           EXPECT(backend->topology().geometry.blocks == 2);
           EXPECT(backend->topology().ring == std::vector{0, 2, 1, 3});
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("ranks of other hosts get zeroed wires to the proxy, on the channels that plans use") {
@@ -130,7 +131,7 @@ TEST_CASE("ranks of other hosts get zeroed wires to the proxy, on the channels t
           }
           EXPECT(wires == std::array{"1:2 1:4 ", "0:2 0:4 2:4 ", "1:4 "}[me.rank]);
           me.trade(*backend);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("the setup limits the paths, and a pair with none is an error that says why") {
@@ -150,7 +151,7 @@ TEST_CASE("the setup limits the paths, and a pair with none is an error that say
                        [&] { me.open(); });
           me.setup.worst = me.rank == 1 ? Path::staged : Path::proxied;
           expect_error(ErrorCode::mismatch, "different paths", [&] { me.open(); });
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a process that cannot share memory is reached through the proxy", kOfProcesses) {
@@ -160,7 +161,7 @@ TEST_CASE("a process that cannot share memory is reached through the proxy", kOf
           expect_paths(me, Path::proxied, Path::proxied);
           me.setup.worst = Path::staged;
           expect_error(ErrorCode::unsupported, "ulimit -f", [&] { me.open(); });
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a fallback is logged once, with its reason", kOfProcesses) {
@@ -169,7 +170,7 @@ TEST_CASE("a fallback is logged once, with its reason", kOfProcesses) {
           dup2(log.get(), STDERR_FILENO);
           me.setup.log = detail::Log(detail::LogLevel::warn, me.rank);
           me.prepare();
-        }) == "");
+        }) == kNoFailures);
   std::ifstream file(fmt::format("/proc/self/fd/{}", log.get()));
   CHECK(std::string(std::istreambuf_iterator<char>(file), {}) ==
         "ringfold[0]: warning: the devices of ranks 0 and 1 (one of 3 such pairs) take a slower "

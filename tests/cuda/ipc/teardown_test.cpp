@@ -40,7 +40,7 @@ TEST_CASE("ranks end their group in every order, without waiting for each other"
             me.settle();
             EXPECT(sim::live_objects() == sim::LiveObjects{});
           } while (std::ranges::next_permutation(order).found);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a peer may still store into the memory of a rank that has left") {
@@ -59,7 +59,7 @@ TEST_CASE("a peer may still store into the memory of a rank that has left") {
           CUDA(cudaStreamSynchronize(own.stream.get()));
           EXPECT(backend->status().sent_bytes == 8);
           me.meet();
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a group ends while another group's kernel waits on the same GPU") {
@@ -79,7 +79,7 @@ TEST_CASE("a group ends while another group's kernel waits on the same GPU") {
           if (me.rank == 1) launch(*lasting, {send_to(0, own.data.get(), 8)}, own.stream.get());
           CUDA(cudaStreamSynchronize(own.stream.get()));
           me.meet();
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a rank waits for the device only while all its peers are preparing too") {
@@ -91,7 +91,7 @@ TEST_CASE("a rank waits for the device only while all its peers are preparing to
           me.after_contribution = [&] { by_round.push_back(waits()); };
           const auto backend = me.prepare();
           EXPECT(by_round.front() == 0 && by_round.back() == waits() && waits() > 0);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("groups that come and go hold no more and more memory") {
@@ -107,7 +107,7 @@ TEST_CASE("groups that come and go hold no more and more memory") {
             me.meet();
           }
           if (lasting) me.trade(*lasting);
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a graph keeps an ended group's memory, and its replay ends at once") {
@@ -137,7 +137,7 @@ TEST_CASE("a graph keeps an ended group's memory, and its replay ends at once") 
             return me.setup.gather([&] { return std::string(empty ? "" : "held"); }) ==
                    std::vector<std::string>(2);
           });
-        }) == "");
+        }) == kNoFailures);
 }
 
 TEST_CASE("a killed peer's survivor ends its waiting kernel and frees everything", kOfProcesses) {
@@ -172,7 +172,7 @@ TEST_CASE("a forked child is another process, and leaves its parent's group alon
           EXPECT(waitpid(child, &status, 0) == child && status == 0);
           EXPECT(device::process_identity() == parent);
           me.trade(*backend);
-        }) == "");
+        }) == kNoFailures);
 }
 
 }  // namespace
