@@ -19,7 +19,7 @@ namespace {
 // A rank that is dialled has been there since start-up, so a long wait means an unreachable one.
 constexpr std::chrono::milliseconds kConnectTimeout = std::chrono::seconds(60);
 
-// Ranks that have connected wait for the others only for the timeout.
+// Ranks that are through wait for the others, and must not time out before the fallback.
 std::chrono::milliseconds connect_timeout(const Settings& settings) {
   return std::clamp(settings.timeout / 2, std::chrono::milliseconds(1), kConnectTimeout);
 }
@@ -152,9 +152,8 @@ class MeshBuilder {
       peers.push_back({peer, std::string(addresses[peer]), pairing_.proves(mesh_.rank, peer)});
     }
     if (peers.empty()) return {};
-    // Ranks that are through wait for this one, and must not time out before the fallback.
-    const Deadline deadline = deadline_after(std::min(settings_.timeout / 2, kConnectTimeout));
-    const std::vector<transport::Connection> connections = made->connect(peers, deadline);
+    const std::vector<transport::Connection> connections =
+        made->connect(peers, deadline_after(setup_.connect_timeout));
     WireWriter missed;
     for (std::size_t i = 0; i < peers.size(); ++i) {
       links[peers[i].rank] = connections.at(i).link;
