@@ -24,6 +24,15 @@ include(tools/cmake/Install.cmake)
 if(RINGFOLD_BUILD_TOOLS)
   add_subdirectory(tools/ringfold)
 endif()
+
+# All that is installed, and no tests.
+add_custom_target(ringfold_product DEPENDS ringfold)
+foreach(part cli cuda nccl pmix transport_mpi transport_ucx)
+  if(TARGET ringfold_${part})
+    add_dependencies(ringfold_product ringfold_${part})
+  endif()
+endforeach()
+
 if(RINGFOLD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
