@@ -1,0 +1,39 @@
+// Ranks that hold a ucx transport. All are processes, so that each loads UCX afresh.
+#pragma once
+
+#include <cstdlib>
+#include <string>
+
+#include "base/modules.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/transports/letters.hpp"
+
+namespace ringfold::test {
+
+inline Subject ucx() {
+  const auto& module = *static_cast<const transport::Module*>(
+      detail::load_module("transport_ucx", "ringfold_transport_module", {UCX_MODULE_FOLDER}));
+  return {"ucx", module.make};
+}
+
+// Returns what went wrong. The body has yet to make and connect its transport.
+[[nodiscard]] inline std::string run_ucx(int size, const Body& body) {
+  return run_unconnected(ucx(), size, Ranks::processes, body);
+}
+
+inline void check_ucx(int size, const Body& body) {
+  const std::string failures = run_ucx(size, body);
+  INFO(failures);
+  CHECK(failures.empty());
+}
+
+// Before make().
+inline void set_for_ucx(const char* name, const char* value) {
+  EXPECT(setenv(name, value, 1) == 0);
+}
+
+inline bool says(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+}  // namespace ringfold::test
