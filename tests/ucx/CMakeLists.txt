@@ -15,7 +15,8 @@ function(ringfold_test_on_ucx name program filter)
   add_test(NAME "ucx: ${name}" COMMAND ${program} --filenames-as-tags "${filter}")
   set(variables TEST_TRANSPORT=ucx RINGFOLD_MODULE_PATH=$<TARGET_FILE_DIR:ringfold_transport_ucx>
                 UCX_TLS=tcp ${ARGN})
-  set_tests_properties("ucx: ${name}" PROPERTIES LABELS ucx TIMEOUT 900 ENVIRONMENT "${variables}")
+  set_tests_properties("ucx: ${name}" PROPERTIES LABELS ucx TIMEOUT 900 ENVIRONMENT "${variables}"
+                                                 FAIL_REGULAR_EXPRESSION "No test cases matched")
 endfunction()
 
 # What an RDMA device turns on: payloads that move straight from lent memory to their landing.
@@ -52,3 +53,14 @@ set_tests_properties(
   "ucx: a missing library is an error that says what to install"
   PROPERTIES LABELS ucx TIMEOUT 900 ENVIRONMENT LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/without
              PASS_REGULAR_EXPRESSION "UCX cannot be loaded.*install UCX 1.13 or later")
+
+# The command checks the results, and a forced ucx leaves device buffers no way but the proxy.
+if(TARGET ringfold_cli_simulated)
+  add_test(NAME "ucx: device buffers on the simulator cross it through the proxy"
+           COMMAND ringfold_cli_simulated bench all_reduce --device cuda --transport ucx --ranks 3
+                   -b 96 -e 1536K -f 128 -n 2 -w 0)
+  set(variables RINGFOLD_MODULE_PATH=$<TARGET_FILE_DIR:ringfold_cuda_simulated> RINGFOLD_IFNAME=lo
+                CUDASIM=multiprocessors=4,devices=3 UCX_TLS=tcp ${rendezvous})
+  set_tests_properties("ucx: device buffers on the simulator cross it through the proxy"
+                       PROPERTIES LABELS ucx TIMEOUT 900 ENVIRONMENT "${variables}")
+endif()
