@@ -58,7 +58,7 @@ set_tests_properties(
 if(TARGET ringfold_cli_simulated)
   add_test(NAME "ucx: device buffers on the simulator cross it through the proxy"
            COMMAND ringfold_cli_simulated bench all_reduce --device cuda --transport ucx --ranks 3
-                   -b 96 -e 1536K -f 128 -n 2 -w 0)
+                   -b 96 -e 1536K -f 128 -n 2 -w 0 --nccl off)
   set(variables RINGFOLD_MODULE_PATH=$<TARGET_FILE_DIR:ringfold_cuda_simulated> RINGFOLD_IFNAME=lo
                 CUDASIM=multiprocessors=4,devices=3 UCX_TLS=tcp ${rendezvous})
   set_tests_properties("ucx: device buffers on the simulator cross it through the proxy"

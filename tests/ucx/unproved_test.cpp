@@ -37,6 +37,18 @@ TEST_CASE("peers that are never used cost no descriptor and little memory") {
   });
 }
 
+TEST_CASE("an unused link connects rather than remember closed channels for ever") {
+  check_ucx(2, [](Rank& me) {
+    me.make();
+    me.connect_to_all(Proof::none);
+    me.meet_idle();
+    if (me.rank() == 1) return;
+    for (std::uint64_t id = 0; id < 2000; ++id) me.link().open(id);
+    // Only a link that has tried to connect can know this.
+    await_gone(me, me.link());
+  });
+}
+
 TEST_CASE("a peer can connect, send and exit while this rank's program is busy elsewhere") {
   check_ucx(2, [](Rank& me) {
     me.make();
@@ -79,7 +91,8 @@ TEST_CASE("a peer that is killed is gone once expected, whether or not it had co
     link.expect();
     await_gone(me, link);
     send(me, *channel, {2, kMaxMessageBytes}, Sending::lent);
-    EXPECT(channel->flushed());
+    // Else a call could succeed though its peer was never there.
+    EXPECT(channel->flushed() == connected);
   });
   CHECK(failures == "rank 0 died of signal 9\n");
 }

@@ -58,6 +58,7 @@ class UcxLink::End final : public transport::Channel {
       buffer = std::move(copy);
     }
     state_.credit -= charge(bytes);
+    state_.has_sent = true;
     const Frame frame{id_, static_cast<std::uint32_t>(bytes), take_owed(), envelope};
     if (!detaches(bytes)) {
       link_.wanted_ = state_.mark = link_.post(frame, std::move(buffer));
@@ -71,7 +72,8 @@ class UcxLink::End final : public transport::Channel {
 
   bool flushed() override {
     const Hub::Turn turn(hub_);
-    if (link_.ending()) return !link_.gone().empty();
+    // A peer that leaves may have got all first, but not one that was never reached.
+    if (link_.ending()) return !state_.has_sent || (link_.heard_ && !link_.gone().empty());
     link_.retire_departures();
     if (state_.leaving > 0) return false;
     link_.seek_confirmation(state_.mark);

@@ -16,6 +16,9 @@ namespace {
 // The engine is away if it has not driven UCX for this long.
 constexpr int kAwayMilliseconds = 2;
 
+// In milliseconds. Bounds the harm of a wake-up that was missed.
+constexpr int kLongestSleep = 1000;
+
 // A program may exit with its transports alive, and UCX then takes itself apart.
 std::atomic<bool> exiting = false;
 std::atomic<int> deputies_at_work = 0;
@@ -48,7 +51,7 @@ void Deputy::stop() noexcept {
 
 void Deputy::lock() {
   // Before, so that a busy thread lets go. After, since the engine may leave UCX unarmed, and the
-  // thread would then sleep for good.
+  // thread would then sleep through events.
   recall();
   mutex_.lock();
   recall();
@@ -66,7 +69,7 @@ void Deputy::run() {
     if (!wait(-1, kAwayMilliseconds) || rounds != rounds_.load(std::memory_order_relaxed)) continue;
     for (Next next = Next::work; next != Next::defer;) {
       next = work_once();
-      if (exiting || !wait(descriptor_, next == Next::work ? 0 : -1)) break;
+      if (exiting || !wait(descriptor_, next == Next::work ? 0 : kLongestSleep)) break;
     }
   }
 }

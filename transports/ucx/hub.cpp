@@ -158,7 +158,8 @@ bool Hub::settle() {
   if (lifelines_.serve() || step(Claim::overdue)) return false;
   for (int attempt = 0; attempt < kArmAttempts; ++attempt) {
     if (step(Claim::all)) return false;
-    if (worker.arm()) return true;
+    // Not every device signals a completion that came just before it was armed.
+    if (worker.arm()) return !step(Claim::all);
   }
   return false;
 }

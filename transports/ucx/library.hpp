@@ -18,6 +18,7 @@ namespace ringfold::detail::ucx {
   X(ep_close_nbx)                 \
   X(ep_create)                    \
   X(ep_flush_nbx)                 \
+  X(get_version)                  \
   X(init_version)                 \
   X(mem_map)                      \
   X(mem_unmap)                    \

@@ -14,6 +14,9 @@ namespace {
 // How long a detached payload waits for an engine that is busy elsewhere.
 constexpr std::chrono::microseconds kLandingPatience{200};
 
+// An unused link connects rather than remember more closed channels than this.
+constexpr std::size_t kMostUnsaid = 1024;
+
 }  // namespace
 
 std::string Address::pack() const {
@@ -66,10 +69,22 @@ void UcxLink::make_endpoint() {
     return end(fmt::format("is out of reach: {}", error.what()));
   }
   phase_ = Phase::open;
-  for (std::list<Departure>* departures : {&frames_out_, &payloads_out_}) {
-    for (Departure& one : *departures)
-      one.request = hub_.worker.send(endpoint_, one.tag, one.memory);
+  start(frames_out_.front());
+}
+
+void UcxLink::start(Departure& departure) {
+  if (endpoint_ != nullptr) {
+    departure.request = hub_.worker.send(endpoint_, departure.tag, departure.memory);
   }
+}
+
+// Only the greeting goes out before this, so a peer that was never heard has certainly got nothing.
+void UcxLink::hear() {
+  if (std::exchange(heard_, true) || endpoint_ == nullptr) return;
+  for (auto frame = std::next(frames_out_.begin()); frame != frames_out_.end(); ++frame) {
+    start(*frame);
+  }
+  for (Departure& payload : payloads_out_) start(payload);
 }
 
 void UcxLink::make_busy() noexcept {
@@ -105,7 +120,7 @@ std::uint64_t UcxLink::post(const Frame& frame, Buffer buffer) {
   Departure& departure = frames_out_.emplace_back(
       Departure{memory, std::move(buffer), hub_.tags.frame(hub_.setup.rank), ++serial_});
   make_busy();
-  if (endpoint_ != nullptr) departure.request = hub_.worker.send(endpoint_, departure.tag, memory);
+  if (heard_) start(departure);
   return serial_;
 }
 
@@ -116,7 +131,7 @@ void UcxLink::post_detached(ChannelState& channel, const Memory& memory, Buffer 
       payloads_out_.emplace_back(Departure{memory, std::move(buffer), tag, 0, &channel});
   ++channel.leaving;
   if (departure.buffer == nullptr) ++channel.loans;
-  if (endpoint_ != nullptr) departure.request = hub_.worker.send(endpoint_, tag, memory);
+  if (heard_) start(departure);
 }
 
 void UcxLink::close_channel(transport::ChannelId id) {
@@ -130,12 +145,16 @@ void UcxLink::close_channel(transport::ChannelId id) {
   if (channel.peer_closed || phase_ == Phase::unused || phase_ == Phase::finished) {
     channels_.erase(found);
   }
-  if (phase_ == Phase::unused) return closed_unsaid_.push_back(id);
-  post({id, Frame::kClosed});
+  if (phase_ != Phase::unused) {
+    post({id, Frame::kClosed});
+    return;
+  }
+  closed_unsaid_.push_back(id);
+  if (closed_unsaid_.size() > kMostUnsaid) dial();
 }
 
 bool UcxLink::retire_departures() {
-  if (endpoint_ == nullptr) return false;
+  if (!heard_ || endpoint_ == nullptr) return false;
   const auto has_ended = [&](Request& request) {
     if (request.pending()) return false;
     if (request.status() != UCS_OK) fail(request.status());
@@ -205,7 +224,7 @@ bool UcxLink::deliver_frames() {
 void UcxLink::deliver(IncomingFrame& incoming) {
   Frame frame;
   std::memcpy(&frame, incoming.buffer->frame_with(0).data, sizeof frame);
-  heard_ = true;
+  hear();
   if (frame.bytes == Frame::kGreeting) return;
 
   ChannelState& channel = channels_[frame.channel];

@@ -105,12 +105,13 @@ class UcxLink final : public transport::Link {
     bool lands = true;
     Deadline attended;
     bool has_unclaimed = false;
+    bool has_sent = false;
     bool cancelled = false;
     bool closed = false;
     bool peer_closed = false;
   };
 
-  // A frame or a detached payload on its way out. It has a request once there is an endpoint.
+  // A frame or a detached payload on its way out. It is started once the peer has been heard.
   struct Departure {
     Memory memory;
     // Null if the memory is lent.
@@ -130,6 +131,8 @@ class UcxLink final : public transport::Link {
   };
 
   void begin();
+  void start(Departure& departure);
+  void hear();
   void make_busy() noexcept;
   void fail(ucs_status_t status) noexcept;
 

@@ -62,6 +62,21 @@ std::size_t size_from(const std::string& text) {
   return kNever;
 }
 
+// Since 1.16, UCX sends eagerly where the scheme for a rendezvous is impossible, as reading is over
+// TCP. Before, it fell back on active messages, and took "am" for leave to write.
+bool needs_a_possible_scheme() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  ucp().get_version(&major, &minor, &release);
+  return major > 1 || minor >= 16;
+}
+
+bool allows_tcp(const std::string& lanes) {
+  const bool named = lanes.find("tcp") != std::string::npos;
+  return lanes.starts_with('^') ? !named : named || lanes == "all";
+}
+
 ucp_request_param_t parameters_for(const Memory& memory) {
   ucp_request_param_t parameters{};
   parameters.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;
@@ -113,10 +128,11 @@ Context::Context(const std::string& host_address) : handle_(nullptr, ucp().clean
     settle("NET_DEVICES", interface_with(host_address));
   }
   // Over TCP, the answer to a rendezvous queues behind the payloads that go the other way.
-  rendezvous_bytes_ =
-      std::max(size_from(settle("RNDV_THRESH", rdma ? "16k" : "inf")), kLeastRendezvousBytes);
+  const std::size_t threshold = size_from(settle("RNDV_THRESH", rdma ? "16k" : "inf"));
   // Only the receiver writes its own memory, so closing its endpoint ends all writes.
-  settle("RNDV_SCHEME", "get_zcopy");
+  settle("RNDV_SCHEME", rdma || !needs_a_possible_scheme() ? "get_zcopy" : "am");
+  const bool certain = rdma ? !allows_tcp(lanes) : lanes == "tcp";
+  rendezvous_bytes_ = certain ? std::max(threshold, kLeastRendezvousBytes) : kNever;
 
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
