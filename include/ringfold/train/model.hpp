@@ -1,0 +1,97 @@
+// What the trainer knows of a model: its memory, and a function that computes gradients.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ringfold/export.h"
+#include "ringfold/types.hpp"
+
+namespace ringfold::train {
+
+struct Parameter {
+  // Unique among the parameters: 1 to 256 printable ASCII characters.
+  std::string name;
+  // Host memory of float32, float16 or bfloat16, aligned for its type. For a 16-bit type the
+  // trainer keeps float32 master weights, and rounds them into it.
+  Buffer values;
+  // For checkpoints: at most 8 extents, whose product is the count. Empty means one extent.
+  std::vector<std::size_t> shape;
+  // Whether weight decay and the trust ratio of LARS and LAMB apply. Biases usually go without.
+  bool decays = true;
+  // Where the model writes the gradient, if not in Pass::gradient(). Pass::ready() copies it.
+  ConstBuffer gradient;
+};
+
+// How the ranks' copies of a buffer are made equal after each step.
+enum class BufferSync : std::uint8_t {
+  average,    // Weighted by each rank's weight in the step. For float32 and float64.
+  broadcast,  // Rank 0's.
+  none,       // The model keeps them equal.
+};
+
+// State that has no gradient, such as a normalisation layer's running mean.
+struct ModelBuffer {
+  // Name and shape are as a parameter's. The values are host memory of any type but opaque.
+  std::string name;
+  Buffer values;
+  std::vector<std::size_t> shape;
+  BufferSync sync = BufferSync::average;
+};
+
+// It owns no values. List the parameters in the order of the forward pass: buckets are reduced from
+// the last parameter to the first.
+struct Model {
+  std::vector<Parameter> parameters;
+  std::vector<ModelBuffer> buffers;
+};
+
+// Sums over some examples, never means. An example's weight is what it adds to the divisor of the
+// mean loss: 1, its own weight, or its number of unmasked tokens.
+struct Tally {
+  // The weighted sum of the losses, without the loss scale.
+  double loss = 0;
+  // Finite, and 0 or more.
+  double weight = 0;
+};
+
+// One forward and backward pass over one micro-batch. It lasts for one call of a Backward, and is
+// for that call's thread. Parameters are numbered as in the Model.
+class RINGFOLD_API Pass {
+ public:
+  // Never empty if the step has a sampler, and always empty if it has none.
+  virtual std::span<const std::uint64_t> examples() const = 0;
+  // Counts this rank's passes of the step from 0.
+  virtual int index() const = 0;
+  virtual float loss_scale() const = 0;
+
+  // Where to write the gradient of loss_scale() times the Tally's loss. It has the trainer's
+  // gradient type, holds anything at first, and is the model's until ready(). Write all of it.
+  virtual Buffer gradient(std::size_t parameter) = 0;
+  // Says, once a pass, that the gradient is written. Its bucket may then be reduced while the pass
+  // goes on. A gradient that the pass never asked for nor marked is zero.
+  virtual void ready(std::size_t parameter) = 0;
+
+  // gradient(), as float, Float16 or BFloat16. Throws if that is not the gradient type.
+  template <Element T>
+  std::span<T> gradient_as(std::size_t parameter) {
+    require_type(data_type_of<T>());
+    const Buffer buffer = gradient(parameter);
+    return {static_cast<T*>(buffer.data), buffer.count};
+  }
+
+ protected:
+  ~Pass() = default;
+
+ private:
+  virtual void require_type(DataType type) const = 0;
+};
+
+// The model's forward and backward pass. It must not change the parameters.
+using Backward = std::function<Tally(Pass&)>;
+
+}  // namespace ringfold::train
