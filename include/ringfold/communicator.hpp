@@ -177,6 +177,11 @@ class RINGFOLD_API Communicator {
   // Collective. The same ranks, with an order of calls, tags and errors of their own.
   Communicator duplicate() { return split(0); }
 
+  // A group of these ranks, in this order. Only they call it, and it sends nothing and waits for
+  // nobody. A rank's n-th call with one list and one name meets the others' n-th call with the
+  // same.
+  Communicator subgroup(std::span<const int> ranks, std::string_view name = {});
+
   // Collective. Ties this rank of the group to a CUDA device, links the ranks' devices and loads
   // the kernels. It succeeds on all ranks or throws on all; host calls work as before either way.
   // Groups that are split from this one need a call of their own.

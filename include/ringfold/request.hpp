@@ -70,6 +70,9 @@ class RINGFOLD_API Request {
   // Returns once the call has finished. Throws its error if it failed.
   CallReport wait();
 
+  // As test(), but first waits for up to about `patience`. A call that has not finished goes on.
+  bool wait_for(std::chrono::milliseconds patience);
+
  private:
   std::unique_ptr<detail::PendingCall> call_;
 };

@@ -195,6 +195,10 @@ RINGFOLD_API ringfold_status ringfold_comm_statistics(ringfold_comm comm,
 RINGFOLD_API ringfold_status ringfold_comm_split(ringfold_comm comm, int color, int key,
                                                  ringfold_comm* part);
 RINGFOLD_API ringfold_status ringfold_comm_duplicate(ringfold_comm comm, ringfold_comm* copy);
+/* Only the `count` listed ranks call it. The name may be null. */
+RINGFOLD_API ringfold_status ringfold_comm_subgroup(ringfold_comm comm, const int* ranks,
+                                                    size_t count, const char* name,
+                                                    ringfold_comm* part);
 /* Collective; needed before any device call. */
 RINGFOLD_API ringfold_status ringfold_comm_prepare_device(ringfold_comm comm, int device);
 /* Returns the error that has ended the group, if there is one. */
@@ -288,9 +292,11 @@ RINGFOLD_API ringfold_status ringfold_exchange(ringfold_comm comm, const ringfol
                                                size_t receive_count,
                                                const ringfold_call_options* options);
 
-/* Both return the call's status once it has finished, however often they are called. */
+/* All three return the call's status once it has finished, however often they are called. */
 RINGFOLD_API ringfold_status ringfold_request_test(ringfold_request request, int* finished);
 RINGFOLD_API ringfold_status ringfold_request_wait(ringfold_request request);
+RINGFOLD_API ringfold_status ringfold_request_wait_for(ringfold_request request,
+                                                       int64_t milliseconds, int* finished);
 /* Waits, then describes the call if it succeeded. */
 RINGFOLD_API ringfold_status ringfold_request_report(ringfold_request request,
                                                      ringfold_report* report);

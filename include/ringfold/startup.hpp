@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,10 @@ struct Options {
   std::string interface_name;
   std::string single_copy;
   std::string host_id;
+  // For a program that handles signals outside its signal handlers, as interpreters do. A thread
+  // that waits for a call of this context asks it about every 50 ms, with nothing locked, so it may
+  // make calls itself. If it returns true or throws, that call's group is aborted.
+  std::function<bool()> interrupted;
 };
 
 // Names one job. One process creates it and hands its bytes to every rank by any means.

@@ -1,5 +1,7 @@
 #include "ringfold/communicator.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "api/arguments.hpp"
@@ -17,11 +19,21 @@ struct Wish {
   detail::GroupId id;
 };
 
+// Leaves room for the channel, and is neither Health's id nor the world's.
+detail::GroupId group_id_from(std::uint64_t bits) { return bits >> 8 | detail::GroupId{1} << 55; }
+
+// SplitMix64's finaliser, in which every bit that goes in reaches every bit that comes out.
+std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
+  digest = (digest ^ value) + 0x9e3779b97f4a7c15;
+  digest = (digest ^ digest >> 30) * 0xbf58476d1ce4e5b9;
+  digest = (digest ^ digest >> 27) * 0x94d049bb133111eb;
+  return digest ^ digest >> 31;
+}
+
 detail::GroupId random_group_id() {
   detail::GroupId id = 0;
   detail::fill_random(std::as_writable_bytes(std::span(&id, 1)));
-  // Leaves room for the channel, and is neither Health's id nor the world's.
-  return id >> 8 | detail::GroupId{1} << 55;
+  return group_id_from(id);
 }
 
 std::shared_ptr<Group> group_for(Group& parent, const std::vector<Wish>& wishes,
@@ -66,6 +78,36 @@ Communicator Communicator::split(int color, int key) {
   } catch (...) {
     throw detail::current_error();
   }
+}
+
+Communicator Communicator::subgroup(std::span<const int> ranks, std::string_view name) try {
+  Group& parent = group_of(group_);
+  const detail::Roster& roster = parent.roster();
+  std::vector<int> members;
+  std::vector<bool> listed(roster.size());
+  std::uint64_t digest = mix(mix(0, roster.id), ranks.size());
+  for (const int rank : ranks) {
+    detail::check_rank("subgroup's rank", rank, roster.size());
+    if (listed[rank]) detail::fail(detail::kInvalid, "the subgroup lists rank {} twice", rank);
+    listed[rank] = true;
+    members.push_back(roster.members[rank]);
+    digest = mix(digest, rank);
+  }
+  if (!listed[roster.rank]) {
+    detail::fail(detail::kInvalid, "the subgroup does not list rank {}, which asks for it",
+                 roster.rank);
+  }
+  for (const char letter : name) digest = mix(digest, static_cast<unsigned char>(letter));
+  const std::uint64_t nth = parent.count_subgroup(digest);
+  const std::string label =
+      name.empty() ? fmt::format("{}", fmt::join(ranks, "+")) : std::string(name);
+  return Communicator(std::make_shared<Group>(
+      parent.runtime(), group_id_from(mix(digest, nth)),
+      nth == 1 ? fmt::format("{}/{}", roster.name, label)
+               : fmt::format("{}/{}#{}", roster.name, label, nth),
+      std::move(members), static_cast<int>(std::ranges::find(ranks, roster.rank) - ranks.begin())));
+} catch (...) {
+  throw detail::current_error();
 }
 
 }  // namespace ringfold

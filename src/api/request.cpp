@@ -40,9 +40,16 @@ bool Request::test() {
 CallReport Request::wait() {
   if (!call_) return {};
   detail::Operation& operation = call_->operation();
-  call_->group->runtime()->driver.await(operation);
+  call_->group->runtime()->driver.wait(operation, detail::Deadline::max());
   if (operation.error != nullptr) throw Error(*operation.error);
   return *operation.report;
+}
+
+bool Request::wait_for(std::chrono::milliseconds patience) {
+  if (call_ && patience.count() > 0) {
+    call_->group->runtime()->driver.wait(call_->operation(), detail::deadline_after(patience));
+  }
+  return test();
 }
 
 void wait_all(std::span<Request> requests) {

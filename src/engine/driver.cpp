@@ -12,10 +12,18 @@ namespace {
 // A call that keeps moving must not hide the deadline of one that does not.
 constexpr unsigned kBusyRoundsBetweenInspections = 1024;
 
+constexpr std::chrono::milliseconds kBetweenInterruptions{50};
+
+bool has_passed(Deadline time) { return time != Deadline::max() && Clock::now() >= time; }
+
 }  // namespace
 
-Driver::Driver(const Mesh& mesh, Health& health)
-    : mesh_(mesh), has_background_(mesh.works_in_background()), health_(health), waiter_(mesh) {}
+Driver::Driver(const Mesh& mesh, Health& health, std::function<bool()> interrupted)
+    : mesh_(mesh),
+      has_background_(mesh.works_in_background()),
+      health_(health),
+      interrupted_(std::move(interrupted)),
+      waiter_(mesh) {}
 
 Driver::~Driver() {
   if (!progress_thread_.joinable()) return;
@@ -28,21 +36,24 @@ Driver::~Driver() {
 }
 
 template <typename Done>
-inline void Driver::drive_until(Done done, bool background) {
-  waiter_.reset();
+inline bool Driver::drive_until(Done done, bool background, Deadline until) {
   for (unsigned busy_rounds = 0;;) {
     if (attention_.load(std::memory_order_relaxed)) [[unlikely]] {
       admit_queued();
     }
     const bool moved = advance_all();
-    if (done()) return;
+    if (done()) return true;
     try {
       if (moved) {
         waiter_.reset();
-        if (++busy_rounds % kBusyRoundsBetweenInspections == 0) inspect_all();
+        if (++busy_rounds % kBusyRoundsBetweenInspections == 0) {
+          inspect_all();
+          if (has_passed(until)) return done();
+        }
       } else if (!waiter_.pause(background)) {
-        waiter_.sleep([this] {
-          if (!advance_all() && !attention_.load()) return inspect_all();
+        if (has_passed(until)) return done();
+        waiter_.sleep([&] {
+          if (!advance_all() && !attention_.load()) return std::min(inspect_all(), until);
           waiter_.reset();
           return Deadline{};
         });
@@ -61,7 +72,7 @@ void Driver::run(CollectiveOperation& operation) noexcept {
   // Calls that were made earlier go first.
   if (!alone) admit_queued();
   if (!alone || operation.group->advance(operation, waiter_.patience()) != Progress::finished) {
-    see_through(operation);
+    return see_through(operation);
   }
   return_baton();
 }
@@ -70,12 +81,20 @@ void Driver::run(Transfer& transfer) noexcept {
   if (!try_take_baton()) return run_through_queue(transfer);
   if (attention_.load(std::memory_order_relaxed)) admit_queued();
   see_through(transfer);
-  return_baton();
 }
 
-[[gnu::noinline]] void Driver::see_through(Operation& operation) noexcept {
-  admit(operation);
-  drive_until([&] { return operation.done.load(std::memory_order_relaxed); }, false);
+[[gnu::noinline]] void Driver::see_through(Operation& call) noexcept {
+  admit(call);
+  waiter_.reset();
+  const Deadline until = interrupted_ ? Clock::now() + kBetweenInterruptions : Deadline::max();
+  if (drive_until([&] { return call.done.load(std::memory_order_relaxed); }, false, until)) {
+    return return_baton();
+  }
+  // The question is asked without the baton, so from here on another thread may finish the call.
+  call.queued = true;
+  ++outstanding_;
+  return_baton();
+  wait(call, Deadline::max());
 }
 
 [[gnu::noinline]] void Driver::run_through_queue(Operation& operation) noexcept {
@@ -83,7 +102,8 @@ void Driver::run(Transfer& transfer) noexcept {
     const std::lock_guard lock(mutex_);
     enqueue(operation);
   }
-  await(operation);
+  if (operation.kind == Operation::Kind::chore) return await(operation);
+  wait(operation, Deadline::max());
 }
 
 void Driver::exclusively(const std::function<void()>& chore) noexcept {
@@ -132,25 +152,49 @@ void Driver::enqueue(Operation& operation) {
   waiter_.wake();
 }
 
-void Driver::await(Operation& operation) noexcept {
+bool Driver::wait(Operation& call, Deadline until) noexcept {
+  if (!interrupted_) return await_until(call, until, true);
+  for (bool fresh = true;; fresh = false) {
+    if (await_until(call, std::min(until, Clock::now() + kBetweenInterruptions), fresh))
+      return true;
+    if (asked_to_stop()) {
+      call.group->abort("it was interrupted");
+      await(call);
+      return true;
+    }
+    if (has_passed(until)) return false;
+  }
+}
+
+bool Driver::asked_to_stop() const noexcept {
+  try {
+    return interrupted_();
+  } catch (...) {
+    return true;
+  }
+}
+
+bool Driver::await_until(Operation& operation, Deadline until, bool fresh) noexcept {
   const auto done = [&] { return operation.done.load(std::memory_order_acquire); };
-  if (done()) return;
+  if (done()) return true;
   std::unique_lock lock(mutex_);
   // The progress thread steps aside: this thread has nothing better to do, and is spared a wake-up.
   ++waiting_callers_;
-  while (!done()) {
+  while (!done() && !has_passed(until)) {
     if (try_take_baton()) {
       lock.unlock();
-      drive_until(done, false);
+      if (fresh) waiter_.reset();
+      drive_until(done, false, until);
       return_baton();
       lock.lock();
     } else {
       attention_.store(true);
       waiter_.wake();
-      changed_.wait(lock);
+      changed_.wait_until(lock, until);
     }
   }
   if (--waiting_callers_ == 0 && outstanding_ != 0) changed_.notify_all();
+  return done();
 }
 
 void Driver::run_in_background() {
@@ -159,6 +203,7 @@ void Driver::run_in_background() {
   while (!stopping_) {
     if (needed() && try_take_baton()) {
       lock.unlock();
+      waiter_.reset();
       drive_until([&] { return !needed(); }, true);
       return_baton();
       lock.lock();

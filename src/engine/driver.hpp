@@ -24,7 +24,8 @@ struct Transfer;
 // caller is waiting.
 class Driver {
  public:
-  Driver(const Mesh& mesh, Health& health);
+  // For `interrupted`, see Options.
+  Driver(const Mesh& mesh, Health& health, std::function<bool()> interrupted);
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver();
@@ -37,7 +38,10 @@ class Driver {
   void submit(Operation& operation);
   // Where the transports forbid a progress thread, does a bounded amount of its work.
   void lend_a_hand() noexcept;
-  void await(Operation& operation) noexcept;
+  // The caller's wait for a call, which may be interrupted. Returns whether it is done.
+  bool wait(Operation& call, Deadline until) noexcept;
+  // A wait that nothing cuts short.
+  void await(Operation& operation) noexcept { await_until(operation, Deadline::max(), true); }
 
   // Runs `chore`, which must not throw, under the baton, after all earlier calls were admitted.
   void exclusively(const std::function<void()>& chore) noexcept;
@@ -45,13 +49,17 @@ class Driver {
  private:
   bool try_take_baton() { return !baton_.exchange(true); }
   void return_baton();
-  void see_through(Operation& operation) noexcept;
+  // Returns the baton.
+  void see_through(Operation& call) noexcept;
   void run_through_queue(Operation& operation) noexcept;
+  // A wait that is not `fresh` goes on from a pause, and does not spin again.
+  bool await_until(Operation& operation, Deadline until, bool fresh) noexcept;
+  bool asked_to_stop() const noexcept;
   void enqueue(Operation& operation);
   void run_in_background();
 
   template <typename Done>
-  void drive_until(Done done, bool background);
+  bool drive_until(Done done, bool background, Deadline until = Deadline::max());
   void admit_queued();
   void admit(Operation& operation);
   bool advance_all();
@@ -62,6 +70,7 @@ class Driver {
   const Mesh& mesh_;
   const bool has_background_;
   Health& health_;
+  const std::function<bool()> interrupted_;
   Waiter waiter_;
 
   std::atomic<bool> baton_{false};

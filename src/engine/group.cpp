@@ -42,6 +42,11 @@ Statistics Group::statistics() const {
   return totals;
 }
 
+std::uint64_t Group::count_subgroup(std::uint64_t digest) {
+  const std::lock_guard lock(subgroups_mutex_);
+  return ++subgroups_[digest];
+}
+
 void Group::abort(std::string_view reason) {
   const int self = roster_.world_rank();
   const Error error(ErrorCode::aborted,

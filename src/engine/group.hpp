@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +41,8 @@ class Group {
   void abandon(std::unique_ptr<Transfer>& transfer) noexcept;
   // Counts this group's splits from 1.
   std::uint64_t count_split() { return ++splits_; }
+  // Counts, from 1, its subgroups with one digest of ranks and name.
+  std::uint64_t count_subgroup(std::uint64_t digest);
 
   // A refused call still takes a number. Otherwise, if one rank alone was refused and went on, its
   // next call would be summed with the others' present one.
@@ -115,6 +119,8 @@ class Group {
 
   std::atomic<std::uint64_t> refusals_{0};
   std::atomic<std::uint64_t> splits_{0};
+  std::mutex subgroups_mutex_;
+  std::map<std::uint64_t, std::uint64_t> subgroups_;
   std::atomic<std::uint64_t> total_calls_{0};
   std::atomic<std::uint64_t> total_sent_{0};
   std::atomic<std::uint64_t> total_bound_{0};

@@ -10,6 +10,6 @@ Runtime::Runtime(Exchange& exchange, Settings chosen)
       mesh(connect_mesh(exchange, settings)),
       allocator(mesh, settings.single_copy != SingleCopy::off),
       health(mesh),
-      driver(mesh, health) {}
+      driver(mesh, health, settings.interrupted) {}
 
 }  // namespace ringfold::detail

@@ -165,6 +165,9 @@ const Definition kDefinitions[] = {
      [](Settings& settings, const Value& value) {
        settings.log_level = static_cast<LogLevel>(value.index_in({"off", "warn", "info", "debug"}));
      }},
+    // The Python package reads it, before this library is loaded.
+    {"RINGFOLD_REPLACE", "none", "PyTorch backends, such as gloo,nccl, that ringfold stands in for",
+     "", nullptr, [](Settings&, const Value&) {}},
 };
 
 std::string_view from_environment(const Definition& definition) {
@@ -203,6 +206,7 @@ Settings read_settings(const Options& options) {
   for (const Definition& definition : kDefinitions) {
     definition.apply(settings, value_of(definition, options));
   }
+  settings.interrupted = options.interrupted;
   return settings;
 }
 

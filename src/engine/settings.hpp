@@ -32,6 +32,7 @@ struct Settings {
   const KernelSet* kernels = nullptr;
   ModulePath module_path;
   LogLevel log_level = LogLevel::warn;
+  std::function<bool()> interrupted;
 
   bool forces(std::string_view transport) const;
 };

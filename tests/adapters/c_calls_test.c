@@ -135,6 +135,13 @@ static void groups(int rank) {
   CHECK_OK(ringfold_all_gather(copy, &own, out, 1, kInt, NULL, NULL));
   CHECK(HOLDS(out, 2, 0));
   CHECK_OK(ringfold_comm_destroy(copy));
+
+  const int ends[] = {0, 2};
+  CHECK_REFUSED(ringfold_comm_subgroup(world, NULL, 2, NULL, &part), "`ranks`");
+  CHECK_OK(ringfold_comm_subgroup(world, ends, 2, NULL, &part));
+  CHECK_OK(ringfold_all_gather(part, &own, out, 1, kInt, NULL, NULL));
+  CHECK(HOLDS(out, 0, 2));
+  CHECK_OK(ringfold_comm_destroy(part));
 }
 
 static void memory(int rank) {

@@ -115,6 +115,7 @@ static void requests(int rank, int size) {
   }
   if (rank == 0) {
     CHECK(ringfold_request_test(pending[0], &finished) == RINGFOLD_OK && !finished);
+    CHECK(ringfold_request_wait_for(pending[0], 5, &finished) == RINGFOLD_OK && !finished);
     meet(size);
   }
   do {

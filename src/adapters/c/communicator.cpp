@@ -24,6 +24,15 @@ ringfold_status ringfold_comm_statistics(ringfold_comm comm, ringfold_statistics
   });
 }
 
+ringfold_status ringfold_comm_subgroup(ringfold_comm comm, const int* ranks, size_t count,
+                                       const char* name, ringfold_comm* part) {
+  return guarded([&] {
+    non_null(part, "part") = nullptr;
+    *part = handles().comms.add(
+        handles().comms[comm].subgroup({&non_null(ranks, "ranks"), count}, or_empty(name)));
+  });
+}
+
 ringfold_status ringfold_comm_prepare_device(ringfold_comm comm, int device) {
   return guarded([&] { handles().comms[comm].prepare_device(device); });
 }

@@ -90,6 +90,15 @@ ringfold_status ringfold_request_wait(ringfold_request request) {
   return guarded([&] { handles().requests[request].wait(); });
 }
 
+ringfold_status ringfold_request_wait_for(ringfold_request request, int64_t milliseconds,
+                                          int* finished) {
+  return guarded([&] {
+    Request& pending = handles().requests[request];
+    non_null(finished, "finished") = 1;
+    if (!pending.wait_for(std::chrono::milliseconds(milliseconds))) *finished = 0;
+  });
+}
+
 ringfold_status ringfold_request_report(ringfold_request request, ringfold_report* report) {
   return guarded([&] {
     check_report(non_null(report, "report"));
