@@ -10,6 +10,17 @@ else()
   target_link_libraries(ringfold_catch INTERFACE Catch2::Catch2WithMain)
 endif()
 
+# Test cases take far longer to compile than to run, and half of that is reading these headers.
+add_library(ringfold_test_headers OBJECT support/precompiled.cpp)
+target_link_libraries(ringfold_test_headers PRIVATE ringfold_catch)
+target_compile_options(ringfold_test_headers PRIVATE -Og -fPIC)
+target_precompile_headers(ringfold_test_headers PRIVATE support/precompiled.hpp)
+
+function(ringfold_compile_quickly target)
+  target_compile_options(${target} PRIVATE -Og -fPIC)
+  target_precompile_headers(${target} REUSE_FROM ringfold_test_headers)
+endfunction()
+
 ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp support/reference.cpp
                   USES ringfold_base)
 
@@ -22,7 +33,7 @@ function(ringfold_add_test name)
   add_executable(${name}_test ${test_SOURCES})
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                 ${PROJECT_BINARY_DIR}/tests/bin)
-  target_compile_options(${name}_test PRIVATE -O1)
+  ringfold_compile_quickly(${name}_test)
   target_link_libraries(${name}_test PRIVATE ${test_USES} ringfold_test_support ringfold_catch)
   set(properties TIMEOUT 900 SKIP_REGULAR_EXPRESSION "SKIPPED:")
   set(ordinary "~[long]~[netns]")

@@ -9,7 +9,7 @@ function(mpi_program name)
   add_executable(${name} ${program_SOURCES})
   set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY
                                                              ${CMAKE_CURRENT_BINARY_DIR})
-  target_compile_options(${name} PRIVATE -O1)
+  ringfold_compile_quickly(${name})
   target_compile_definitions(${name} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(${name} PRIVATE ringfold::ringfold ${program_USES})
   add_dependencies(${name} ringfold_transport_mpi)

@@ -5,4 +5,3 @@ ringfold_add_test(tools SOURCES ${sources} USES ringfold_commands nlohmann_json:
 add_dependencies(tools_test ringfold_cli)
 set_source_files_properties(shell.cpp PROPERTIES COMPILE_DEFINITIONS
                             RINGFOLD_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-set_source_files_properties(bench_test.cpp plan_test.cpp PROPERTIES COMPILE_OPTIONS -O0)

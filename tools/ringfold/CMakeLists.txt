@@ -41,6 +41,9 @@ target_link_libraries(ringfold_commands
 target_link_libraries(ringfold_commands PRIVATE ringfold_verify Threads::Threads ${CMAKE_DL_LIBS})
 # These two run once, and optimising them takes longer than building the rest.
 set_source_files_properties(dispatch.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(RINGFOLD_SANITIZE)
+  target_compile_options(ringfold_commands PRIVATE -Og)
+endif()
 
 add_executable(ringfold_cli main.cpp)
 target_link_libraries(ringfold_cli PRIVATE ringfold_commands)

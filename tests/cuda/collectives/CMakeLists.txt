@@ -4,7 +4,7 @@ ringfold_add_part(
   SOURCES ../../api/checks.cpp ../../collectives/layouts.cpp ../../collectives/trial.cpp
           device_job.cpp device_trial.cpp gpu.cpp messages.cpp
   USES ringfold::ringfold ringfold_cuda_headers ringfold_test_support ringfold_catch)
-target_compile_options(ringfold_device_jobs PRIVATE -O1)
+ringfold_compile_quickly(ringfold_device_jobs)
 
 add_library(ringfold_simulated_platform OBJECT simulated_platform.cpp)
 target_link_libraries(ringfold_simulated_platform PUBLIC ringfold_device_jobs ringfold_cudasim)
@@ -16,7 +16,7 @@ add_library(
   bad_input_test.cpp buffers_test.cpp c_abi_test.cpp failure_test.cpp graphs_test.cpp
   matrix_test.cpp mismatch_test.cpp numerics_test.cpp streams_test.cpp)
 target_link_libraries(ringfold_device_cases PUBLIC ringfold_device_jobs)
-target_compile_options(ringfold_device_cases PRIVATE -O1)
+ringfold_compile_quickly(ringfold_device_cases)
 
 ringfold_add_test(cuda_collectives SOURCES hazards_test.cpp simulator_test.cpp LABEL cuda-sim
                   USES ringfold_device_cases ringfold_simulated_platform ${CMAKE_DL_LIBS})

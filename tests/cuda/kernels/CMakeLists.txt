@@ -5,7 +5,7 @@ target_link_libraries(ringfold_job_kernel_simulated PRIVATE ringfold_base)
 ringfold_simulate_kernels(ringfold_job_kernel_simulated job_kernel.cu)
 
 add_library(cuda_kernels_cases OBJECT reduce_copy_test.cpp trial.cpp)
-target_compile_options(cuda_kernels_cases PRIVATE -O1)
+ringfold_compile_quickly(cuda_kernels_cases)
 target_link_libraries(cuda_kernels_cases PUBLIC ringfold_cuda_host ringfold_reduce
                                                 ringfold_test_support ringfold_catch)
 

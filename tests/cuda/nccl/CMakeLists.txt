@@ -26,7 +26,7 @@ add_test(NAME "nccl: a C program without a device gets a clean error" COMMAND nc
 
 add_library(nccl_cases OBJECT calls_test.cpp cluster.cpp groups_test.cpp lifetime_test.cpp
                               refusals_test.cpp)
-target_compile_options(nccl_cases PRIVATE -O0)
+ringfold_compile_quickly(nccl_cases)
 target_link_libraries(nccl_cases PRIVATE ringfold_nccl_header ringfold_test_support ringfold_catch)
 
 # add_nccl_tests(suffix label adapter runtime module): the same tests, on one CUDA runtime.

@@ -45,7 +45,8 @@ function(ringfold_simulate_kernels target)
   endif()
   target_sources(${owner} PRIVATE ${kernels_UNPARSED_ARGUMENTS})
   set_source_files_properties(${kernels_UNPARSED_ARGUMENTS} TARGET_DIRECTORY ${owner}
-                              PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+                              PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}"
+                                         SKIP_PRECOMPILE_HEADERS ON)
   target_link_libraries(${target} PRIVATE ringfold_cudasim)
 endfunction()
 

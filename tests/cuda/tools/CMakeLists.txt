@@ -26,7 +26,6 @@ target_compile_definitions(ringfold_simulated_shell PRIVATE RINGFOLD_BIN_DIR="${
 
 ringfold_add_test(cuda_bench SOURCES bench_test.cpp
                   USES ringfold_simulated_shell nlohmann_json::nlohmann_json LABEL cuda-sim)
-set_source_files_properties(bench_test.cpp run_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_dependencies(cuda_bench_test ringfold_cli_simulated ringfold_cuda_simulated ringfold_idle_nccl)
 target_compile_definitions(cuda_bench_test PRIVATE
   MODULE_DIR="$<TARGET_FILE_DIR:ringfold_cuda_simulated>"
