@@ -26,7 +26,7 @@ if(RINGFOLD_BUILD_TOOLS)
 endif()
 
 # All that is installed, and no tests.
-add_custom_target(ringfold_product DEPENDS ringfold)
+add_custom_target(ringfold_product DEPENDS ringfold ringfold_train)
 foreach(part cli cuda nccl pmix transport_mpi transport_ucx)
   if(TARGET ringfold_${part})
     add_dependencies(ringfold_product ringfold_${part})

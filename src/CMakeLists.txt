@@ -30,6 +30,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_link_options(ringfold PRIVATE $<$<CONFIG:Release>:-flto=auto>)
 endif()
 
+add_subdirectory(train)
+
 add_subdirectory(adapters/nccl)
 
 add_subdirectory(bootstrap/pmix)

@@ -47,8 +47,8 @@ struct CheckResult {
 };
 
 // Collective; all ranks get the same five results, in order. `backward` must take any examples that
-// a Pass names, on any rank, and give the same result for the same examples. The model is left with
-// rank 0's values from before the call. Throws as a Trainer does.
+// a Pass names, on any rank, give the same result for the same examples, and not communicate. The
+// model is left with rank 0's values from before the call. Throws as a Trainer does.
 RINGFOLD_API std::vector<CheckResult> run_checks(const Context& context, Communicator group,
                                                  const Model& model, const Backward& backward,
                                                  const CheckOptions& options);

@@ -14,7 +14,7 @@
 namespace ringfold::train {
 
 struct Parameter {
-  // Unique among the parameters: 1 to 256 printable ASCII characters.
+  // Unique among the parameters and buffers: 1 to 256 printable ASCII characters.
   std::string name;
   // Host memory of float32, float16 or bfloat16, aligned for its type. For a 16-bit type the
   // trainer keeps float32 master weights, and rounds them into it.
@@ -73,7 +73,8 @@ class RINGFOLD_API Pass {
   // gradient type, holds anything at first, and is the model's until ready(). Write all of it.
   virtual Buffer gradient(std::size_t parameter) = 0;
   // Says, once a pass, that the gradient is written. Its bucket may then be reduced while the pass
-  // goes on. A gradient that the pass never asked for nor marked is zero.
+  // goes on. When the pass ends, a gradient that it asked for counts as marked, and one that it
+  // neither asked for nor marked is zero.
   virtual void ready(std::size_t parameter) = 0;
 
   // gradient(), as float, Float16 or BFloat16. Throws if that is not the gradient type.

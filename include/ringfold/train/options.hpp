@@ -31,7 +31,7 @@ struct Optimizer {
   double trust = 0.001;
 };
 
-// How the rate falls to 0, from the end of the warm-up to Schedule::total_steps.
+// How the rate falls, from the end of the warm-up to Schedule::total_steps.
 enum class Decay : std::uint8_t { none, linear, cosine };
 
 struct RINGFOLD_API Schedule {
@@ -44,6 +44,8 @@ struct RINGFOLD_API Schedule {
   std::uint64_t warmup_steps = 0;
   Decay decay = Decay::none;
   std::uint64_t total_steps = 0;
+  // The part of the full rate at which a decay ends, and which then stays.
+  double final_fraction = 0;
 
   // The rate of the update that follows `updates` earlier ones.
   double rate(std::uint64_t updates) const noexcept;
@@ -57,7 +59,8 @@ struct LossScale {
   std::uint64_t growth_interval = 0;
 };
 
-// Each keeps what it rounded off or left out, and adds it to the next step's gradient.
+// Each keeps what it rounded off or left out, and adds it to the next step's gradient. None
+// goes with sharded gradients.
 enum class Compression : std::uint8_t { none, float16, bfloat16, one_bit, top_k };
 
 // What each rank keeps only its share of: ZeRO's stages 0, 1 and 2.
@@ -74,7 +77,8 @@ struct TrainerOptions {
   // The passes into which a rank cuts its share of a sampler's batch.
   int accumulation = 1;
 
-  // What the model writes and the ranks send: float32, float16 or bfloat16.
+  // What the model writes and the ranks send: float32, float16 or bfloat16. Passes are added in
+  // float32, which is also what reproducible mode sends.
   DataType gradient_type = DataType::float32;
   LossScale loss_scale;
 

@@ -58,7 +58,7 @@ struct RINGFOLD_API Batch {
 
 // An endless sequence of batches, in which each epoch has each example once, in a new order. The
 // sequence depends on the options alone, and is the same in every release. Use a sampler from one
-// thread at a time. It holds 8 bytes an example, and up to 40 with groups.
+// thread at a time. It holds 8 bytes an example, twice that with groups, and more between epochs.
 class RINGFOLD_API Sampler {
  public:
   // Throws ErrorCode::invalid_argument if the options give no batch or contradict each other.

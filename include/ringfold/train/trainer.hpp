@@ -42,7 +42,7 @@ struct Traffic {
   // By the rank that sent most, counted as it crossed. It takes in whatever else was sent on the
   // trainer's group during a step, but for the trainer's own weights, norms and buffers.
   std::uint64_t sent_bytes = 0;
-  // The least that the busiest rank can send without compression.
+  // The least that the busiest rank can send in the same calls without compression.
   std::uint64_t bound_bytes = 0;
   // Whether nothing was compressed and every algorithm was a bandwidth-optimal one.
   bool optimal = true;

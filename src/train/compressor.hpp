@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels.hpp"
+#include "layout.hpp"
+#include "ringfold/train/options.hpp"
+
+namespace ringfold::train::detail {
+
+using Packet = std::span<std::uint32_t>;
+
+// Compression with error feedback (Seide and others, 2014; Stich and others, 2018).
+class Compressor {
+ public:
+  Compressor(const TrainerOptions& options, const Layout& layout);
+
+  // The size of one rank's packet for a bucket. It is 0 for the 16-bit kinds, which can be added as
+  // they are and so are reduced rather than gathered.
+  std::size_t packet_words(std::size_t elements) const;
+
+  // Both compress `sums`, which are a bucket's and carry `loss_scale`, and spoil them.
+  void round(Range bucket, float loss_scale, Floats sums, const Buffer& rounded);
+  void pack(Range bucket, float loss_scale, Floats sums, Packet packet);
+  // sums += factor * what the packet stands for
+  void unpack(Packet packet, Floats sums, float factor = 1) const;
+
+  // Takes this step's errors as the residual. A step that is skipped leaves no trace.
+  void commit() { residual_.swap(pending_); }
+  // What this rank has yet to send, without the loss scale.
+  Floats residual(Range range) { return Floats(residual_).subspan(range.first, range.count); }
+
+  std::size_t bytes() const { return 4 * (residual_.size() + pending_.size() + keys_.size()); }
+
+ private:
+  Floats pending(Range range) { return Floats(pending_).subspan(range.first, range.count); }
+  void pack_largest(ConstFloats sums, Packet packet);
+
+  Compression kind_;
+  double fraction_;
+  std::vector<float> residual_;
+  std::vector<float> pending_;
+  std::vector<std::uint32_t> keys_;
+};
+
+}  // namespace ringfold::train::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "accumulator.hpp"
+#include "exchange.hpp"
+#include "layout.hpp"
+#include "loss_scaler.hpp"
+#include "meter.hpp"
+#include "ringfold/train/trainer.hpp"
+#include "snapshot.hpp"
+#include "team.hpp"
+#include "updater.hpp"
+
+namespace ringfold::train::detail {
+
+// One rank's training state, and the step that advances it. Trainer has the contracts.
+class Replica {
+ public:
+  // Not collective. The model and the options have been validated.
+  Replica(const Context& context, Team ranks, Model own_model, const TrainerOptions& own_options);
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+
+  void start_from_root();
+
+  // The sampler's next batch, or without a sampler, that many passes.
+  StepReport step(Sampler* sampler, int passes, const Backward& backward);
+
+  std::string find_drift();
+  std::vector<float> last_gradient();
+  Memory memory() const;
+
+  bool sharded() const { return options.sharding != Sharding::none; }
+
+  Team team;
+  const Model model;
+  const TrainerOptions options;
+  const Layout layout;
+  Meter meter;
+  Exchange exchange;
+  Updater updater;
+  LossScaler scaler;
+  std::uint64_t updates = 0;
+
+ private:
+  std::vector<MicroBatch> cut(const Batch& batch) const;
+  std::vector<MicroBatch> count_out(int passes);
+  StepReport run(const std::vector<MicroBatch>& passes, const Sampler* sampler,
+                 const Backward& backward);
+  void pool(const Tally& own, const Sampler* sampler, StepReport& report);
+  void synchronize_buffers(double own_part);
+
+  Accumulator accumulator_;
+  Snapshot buffers_before_;
+  // Turns the exchange's results into the combined gradient.
+  double gradient_factor_ = 0;
+};
+
+}  // namespace ringfold::train::detail

@@ -1,0 +1,107 @@
+#include "team.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+
+#include "errors.hpp"
+
+namespace ringfold::train::detail {
+namespace {
+
+void append(std::string& packed, const std::string& text) {
+  const std::size_t size = text.size();
+  packed.append(reinterpret_cast<const char*>(&size), sizeof size).append(text);
+}
+
+std::string take(std::string_view& packed) {
+  std::size_t size = 0;
+  std::memcpy(&size, packed.data(), sizeof size);
+  std::string text(packed.substr(sizeof size, size));
+  packed.remove_prefix(sizeof size + size);
+  return text;
+}
+
+}  // namespace
+
+Team::Team(const Context& context, Communicator ranks)
+    : group(std::move(ranks)),
+      rank(group.rank()),
+      size(group.size()),
+      world_rank(context.world().rank()) {}
+
+void Team::on_each(const std::function<void()>& work) { settle(work, true); }
+
+void Team::on_root(const std::function<void()>& work) {
+  settle(
+      is_root() ? work : [] {}, false);
+}
+
+void Team::settle(const std::function<void()>& work, bool blames) {
+  struct Verdict {
+    ErrorCode code{};
+    int world_rank = 0;
+  } own{.world_rank = world_rank};
+  std::string message;
+  std::exception_ptr foreign;
+  try {
+    allocating(work);
+  } catch (const Error& error) {
+    own.code = error.code();
+    message = error.what();
+  } catch (const std::exception& error) {
+    own.code = ErrorCode::aborted;
+    message = error.what();
+    foreign = std::current_exception();
+  }
+
+  std::vector<Verdict> all(size);
+  group.all_gather(std::span(&own, 1), all);
+  const auto failed = [](const Verdict& verdict) { return verdict.code != ErrorCode{}; };
+  const auto first = std::ranges::find_if(all, failed);
+  if (first == all.end()) return;
+  share(message, static_cast<int>(first - all.begin()));
+  if (foreign) std::rethrow_exception(foreign);
+  if (!blames || std::ranges::all_of(all, failed)) throw Error(first->code, message);
+  throw Error(first->code, fmt::format("rank {} failed: {}", first->world_rank, message),
+              first->world_rank);
+}
+
+std::string Team::first_difference(const std::vector<Fact>& facts) {
+  std::vector<Fact> roots = facts;
+  roots.push_back({"", std::to_string(world_rank)});
+  share(roots);
+  const std::string root = roots.back().value;
+  roots.pop_back();
+
+  std::string difference;
+  for (std::size_t i = 0; i < std::min(facts.size(), roots.size()) && difference.empty(); ++i) {
+    if (facts[i].value == roots[i].value) continue;
+    difference = fmt::format("rank {} differs from rank {} in {}: {} against {}", world_rank, root,
+                             facts[i].name, facts[i].value, roots[i].value);
+  }
+  int first = difference.empty() ? size : rank;
+  group.all_reduce(std::span(&first, 1), Op::min);
+  if (first < size) share(difference, first);
+  return difference;
+}
+
+void Team::share(std::string& text, int root) {
+  std::uint64_t length = text.size();
+  group.broadcast(std::span(&length, 1), root);
+  text.resize(length);
+  group.broadcast(Buffer(text.data(), length, DataType::uint8), root);
+}
+
+void Team::share(std::vector<Fact>& facts) {
+  std::string packed;
+  for (const auto& [name, value] : facts) {
+    append(packed, name);
+    append(packed, value);
+  }
+  share(packed);
+  facts.clear();
+  for (std::string_view rest = packed; !rest.empty();) facts.push_back({take(rest), take(rest)});
+}
+
+}  // namespace ringfold::train::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ringfold/context.hpp"
+
+namespace ringfold::train::detail {
+
+// Something that all ranks should agree on.
+struct Fact {
+  std::string name;
+  std::string value;
+};
+
+// A group, and the ways in which its ranks reach one verdict. All calls are collective.
+class Team {
+ public:
+  Team(const Context& context, Communicator ranks);
+
+  bool is_root() const { return rank == 0; }
+
+  // Runs `work` on every rank. If it throws on any, all throw what the lowest such rank did, after
+  // that rank's number unless all failed. An exception that is no Error stays as it is on its rank.
+  void on_each(const std::function<void()>& work);
+  // The same for rank 0 alone, whose number is not added.
+  void on_root(const std::function<void()>& work);
+
+  // Empty, or the first rank and fact that differ from rank 0's.
+  std::string first_difference(const std::vector<Fact>& facts);
+
+  // All get the root's.
+  void share(std::string& text, int root = 0);
+  void share(std::vector<Fact>& facts);
+
+  Communicator group;
+  const int rank;
+  const int size;
+  // By which messages name this rank.
+  const int world_rank;
+
+ private:
+  void settle(const std::function<void()>& work, bool blames);
+};
+
+}  // namespace ringfold::train::detail
