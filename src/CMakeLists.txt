@@ -33,5 +33,6 @@ endif()
 add_subdirectory(train)
 
 add_subdirectory(adapters/nccl)
+add_subdirectory(adapters/torch)
 
 add_subdirectory(bootstrap/pmix)

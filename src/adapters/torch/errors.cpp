@@ -1,0 +1,34 @@
+#include "adapters/torch/errors.hpp"
+
+#include "adapters/torch/interpreter.hpp"
+#include "ringfold/error.hpp"
+
+namespace ringfold::pytorch {
+
+void count_refusal(Communicator group) {
+  constexpr int kNoRoot = -1;
+  try {
+    group.broadcast(Buffer(), kNoRoot);
+  } catch (const Error&) {
+    // The library counts what it refuses.
+  }
+}
+
+std::exception_ptr current_failure() {
+  try {
+    try {
+      throw;
+    } catch (const Error& error) {
+      fail(error.what(), " (ringfold ", to_string(error.code()), " error)");
+    }
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+void rethrow_for_python() {
+  throw_if_interrupted();
+  std::rethrow_exception(current_failure());
+}
+
+}  // namespace ringfold::pytorch
