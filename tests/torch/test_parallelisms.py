@@ -1,0 +1,22 @@
+"""Real training jobs, under real launchers."""
+
+import sys
+
+import pytest
+
+from parallelisms import SCENARIOS
+from ranks import HERE, run, torchrun
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_each_matches_one_process_under_torchrun(size, tmp_path):
+    assert torchrun(size, "parallelisms.py", tmp_path).stdout.split() == list(SCENARIOS)
+
+
+def test_mpirun_needs_no_variables(tmp_path):
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", 4]
+    on_loopback = ["--mca", "oob_tcp_if_include", "lo"]
+    # Four ranks are the fewest that HSDP can both shard and replicate over.
+    names = ["ddp", "hsdp"]
+    done = run(*mpirun, *on_loopback, sys.executable, HERE / "parallelisms.py", tmp_path, *names)
+    assert done.stdout.split() == names
