@@ -30,8 +30,7 @@ void require_valid_and_alike(detail::Team& team, const Backward& backward,
              {"max_epochs", std::to_string(options.max_epochs)},
              {"quality", options.quality ? "set" : "unset"}};
   });
-  const std::string difference = team.first_difference(facts);
-  if (!difference.empty()) throw Error(ErrorCode::mismatch, difference);
+  team.require_alike(facts);
 }
 
 void share(detail::Team& team, CheckResult& result) {

@@ -143,7 +143,8 @@ StepReport Replica::run(const std::vector<MicroBatch>& passes, const Sampler* sa
   gradient_factor_ = 1 / ((options.combine == Combine::average ? weight : 1) * scaler.scale);
   const double norm = report.gradient_norm = gradient_factor_ * updater.measure_gradient();
   constexpr double kLargest = std::numeric_limits<float>::max();
-  if (!(norm <= kLargest && gradient_factor_ <= kLargest)) {
+  const bool finite = norm <= kLargest && gradient_factor_ <= kLargest && std::isfinite(weight);
+  if (!finite) {
     report.outcome = Outcome::not_finite;
     scaler.after_overflow();
     buffers_before_.restore();
@@ -219,7 +220,8 @@ std::string Replica::find_drift() {
   facts.push_back({"the schedule", fmt::format("{} updates", updates)});
   facts.push_back(
       {"the loss scale", fmt::format("{} for {} updates", scaler.scale, scaler.clean_updates)});
-  return team.first_difference(facts);
+  const auto difference = team.first_difference(facts);
+  return difference ? difference->what() : "";
 }
 
 std::vector<float> Replica::last_gradient() {

@@ -39,7 +39,8 @@ void Team::on_root(const std::function<void()>& work) {
 
 void Team::settle(const std::function<void()>& work, bool blames) {
   struct Verdict {
-    ErrorCode code{};
+    // An ErrorCode, or 0.
+    int code = 0;
     int world_rank = 0;
   } own{.world_rank = world_rank};
   std::string message;
@@ -47,27 +48,28 @@ void Team::settle(const std::function<void()>& work, bool blames) {
   try {
     allocating(work);
   } catch (const Error& error) {
-    own.code = error.code();
+    own.code = static_cast<int>(error.code());
     message = error.what();
   } catch (const std::exception& error) {
-    own.code = ErrorCode::aborted;
+    own.code = static_cast<int>(ErrorCode::aborted);
     message = error.what();
     foreign = std::current_exception();
   }
 
   std::vector<Verdict> all(size);
   group.all_gather(std::span(&own, 1), all);
-  const auto failed = [](const Verdict& verdict) { return verdict.code != ErrorCode{}; };
+  const auto failed = [](const Verdict& verdict) { return verdict.code != 0; };
   const auto first = std::ranges::find_if(all, failed);
   if (first == all.end()) return;
   share(message, static_cast<int>(first - all.begin()));
   if (foreign) std::rethrow_exception(foreign);
-  if (!blames || std::ranges::all_of(all, failed)) throw Error(first->code, message);
-  throw Error(first->code, fmt::format("rank {} failed: {}", first->world_rank, message),
+  const auto code = static_cast<ErrorCode>(first->code);
+  if (!blames || std::ranges::all_of(all, failed)) throw Error(code, message);
+  throw Error(code, fmt::format("rank {} failed: {}", first->world_rank, message),
               first->world_rank);
 }
 
-std::string Team::first_difference(const std::vector<Fact>& facts) {
+std::optional<Error> Team::first_difference(const std::vector<Fact>& facts) {
   std::vector<Fact> roots = facts;
   roots.push_back({"", std::to_string(world_rank)});
   share(roots);
@@ -82,8 +84,15 @@ std::string Team::first_difference(const std::vector<Fact>& facts) {
   }
   int first = difference.empty() ? size : rank;
   group.all_reduce(std::span(&first, 1), Op::min);
-  if (first < size) share(difference, first);
-  return difference;
+  if (first == size) return std::nullopt;
+  share(difference, first);
+  int culprit = world_rank;
+  group.broadcast(std::span(&culprit, 1), first);
+  return Error(ErrorCode::mismatch, difference, culprit);
+}
+
+void Team::require_alike(const std::vector<Fact>& facts) {
+  if (const auto difference = first_difference(facts)) throw Error(*difference);
 }
 
 void Team::share(std::string& text, int root) {

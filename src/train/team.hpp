@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "ringfold/context.hpp"
+#include "ringfold/error.hpp"
 
 namespace ringfold::train::detail {
 
@@ -27,8 +29,9 @@ class Team {
   // The same for rank 0 alone, whose number is not added.
   void on_root(const std::function<void()>& work);
 
-  // Empty, or the first rank and fact that differ from rank 0's.
-  std::string first_difference(const std::vector<Fact>& facts);
+  // A mismatch that names the first rank and fact that differ from rank 0's, if any do.
+  std::optional<Error> first_difference(const std::vector<Fact>& facts);
+  void require_alike(const std::vector<Fact>& facts);
 
   // All get the root's.
   void share(std::string& text, int root = 0);

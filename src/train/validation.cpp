@@ -202,8 +202,7 @@ void validate(Team& team, const Model& model, const TrainerOptions& options) {
     validate_model(model, options, facts);
     if (options.reproducible) validate_reproducible(model, options, team.size);
   });
-  const std::string difference = team.first_difference(facts);
-  if (!difference.empty()) throw Error(ErrorCode::mismatch, difference);
+  team.require_alike(facts);
 }
 
 std::vector<std::size_t> shape_of(const Buffer& values, const std::vector<std::size_t>& shape) {

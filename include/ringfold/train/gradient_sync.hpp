@@ -15,6 +15,7 @@ struct GradientSyncOptions {
   std::size_t bucket_bytes = kDefaultBucketBytes;
   // With a stream, the gradients are device memory and the group has had prepare_device(). Each
   // bucket is enqueued on it, so a gradient need only be written by the time the stream gets there.
+  // To overlap with the backward pass, give a second stream and have it wait for each gradient.
   std::optional<Stream> stream;
 };
 
