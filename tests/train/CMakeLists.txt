@@ -3,6 +3,9 @@ ringfold_add_test(
   SOURCES checkpoint_test.cpp checks_test.cpp optimizer_test.cpp sampler_test.cpp toy.cpp
           trainer_test.cpp
   USES ringfold::train)
-# Their time goes into compiling, not running.
-set_source_files_properties(checkpoint_test.cpp checks_test.cpp sampler_test.cpp trainer_test.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
+
+if(TARGET ringfold_simulated_platform)
+  ringfold_add_test(train_device SOURCES device_test.cpp LABEL cuda-sim
+                    USES ringfold::train ringfold_simulated_platform ${CMAKE_DL_LIBS})
+  add_dependencies(train_device_test ringfold_cuda_simulated)
+endif()

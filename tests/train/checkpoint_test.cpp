@@ -67,19 +67,19 @@ std::string file_with(const std::string& header, std::uint64_t claimed = 0) {
 TEST_CASE("a file of format version 1 loads") {
   const Folder folder;
   write(folder / "first", file_with(kHeader));
-  CHECK(run_training(3, [&](Context& context, Communicator& world) {
-          const Tensors tensors({2});
-          TrainerOptions options = kSgd;
-          options.sharding = Sharding::optimizer;
-          options.compression = Compression::one_bit;
-          Trainer trainer(context, world, tensors.model, options);
-          Sampler sampler(kTen);
-          EXPECT(trainer.load(folder / "first", &sampler) == Notes{{"who", "me"}});
-          EXPECT(sampler.position() == Position{1, 2} && trainer.updates() == 5);
-          EXPECT(trainer.loss_scale() == 8 && trainer.parameters_hash() == 0xca07504d26665aa9);
-          trainer.step(1, [](Pass&) { return Tally{.weight = 1}; });
-          EXPECT(tensors.values() == Doubles{-1, -2} && trainer.loss_scale() == 16);
-        }) == "");
+  check_training(3, [&](Context& context, Communicator& world) {
+    const Tensors tensors({2});
+    TrainerOptions options = kSgd;
+    options.sharding = Sharding::optimizer;
+    options.compression = Compression::one_bit;
+    Trainer trainer(context, world, tensors.model, options);
+    Sampler sampler(kTen);
+    EXPECT(trainer.load(folder / "first", &sampler) == Notes{{"who", "me"}});
+    EXPECT(sampler.position() == Position{1, 2} && trainer.updates() == 5);
+    EXPECT(trainer.loss_scale() == 8 && trainer.parameters_hash() == 0xca07504d26665aa9);
+    trainer.step(1, [](Pass&) { return Tally{.weight = 1}; });
+    EXPECT(tensors.values() == Doubles{-1, -2} && trainer.loss_scale() == 16);
+  });
 }
 
 // A toy with a buffer, its trainer and its sampler.
@@ -99,75 +99,75 @@ struct Run {
 
 TEST_CASE("5 Adam steps on 2 ranks resume on 3 and on 1, sharded or not") {
   const Folder folder;
-  CHECK(
-      run_training(3, [&](Context& context, Communicator& world) {
-        const Communicator part = world.split(world.rank() / 2);
-        TrainerOptions options{.schedule = {0.02, 0, 0, 3, Decay::cosine, 12}, .bucket_bytes = 64};
-        Run unbroken(context, world, options);
-        unbroken.steps(10);
-        for (const int stage : {0, 1, 2}) {
-          options.sharding = static_cast<Sharding>(stage);
-          if (world.rank() < 2) {
-            Run first(context, part, options);
-            first.steps(5);
-            first.flags[2] = 9;
-            first.trainer.save(folder / "saved", &first.sampler, {{"größe", "\"1\"\n"}});
-          }
-          world.barrier();
-          options.sharding = static_cast<Sharding>((stage + 1) % 3);
-          options.bucket_bytes *= 5;
-          for (const Communicator& group : {world, part}) {
-            Run second(context, group, options);
-            EXPECT(second.trainer.load(folder / "saved", &second.sampler).at("größe") == "\"1\"\n");
-            second.steps(5);
-            EXPECT(second.flags[2] == 9 && second.trainer.updates() == 10);
-            EXPECT(second.sampler.position() == unbroken.sampler.position());
-            EXPECT(distance({second.toy.mean_loss(60)}, {unbroken.toy.mean_loss(60)}) < 1e-4);
-            EXPECT(distance(second.toy.values(), unbroken.toy.values()) < 1e-4);
-          }
-          world.barrier();
-        }
-      }) == "");
+  check_training(3, [&](Context& context, Communicator& world) {
+    const Communicator part = world.split(world.rank() / 2);
+    TrainerOptions options{.schedule = {0.02, 0, 0, 3, Decay::cosine, 12}, .bucket_bytes = 64};
+    Run unbroken(context, world, options);
+    unbroken.steps(10);
+    for (const int stage : {0, 1, 2}) {
+      options.sharding = static_cast<Sharding>(stage);
+      if (world.rank() < 2) {
+        Run first(context, part, options);
+        first.steps(5);
+        first.flags[2] = 9;
+        first.trainer.save(folder / "saved", &first.sampler, {{"größe", "\"1\"\n"}});
+      }
+      world.barrier();
+      options.sharding = static_cast<Sharding>((stage + 1) % 3);
+      options.bucket_bytes *= 5;
+      for (const Communicator& group : {world, part}) {
+        Run second(context, group, options);
+        EXPECT(second.trainer.load(folder / "saved", &second.sampler).at("größe") == "\"1\"\n");
+        second.steps(5);
+        EXPECT(second.flags[2] == 9 && second.trainer.updates() == 10);
+        EXPECT(second.sampler.position() == unbroken.sampler.position());
+        EXPECT(distance({second.toy.mean_loss(60)}, {unbroken.toy.mean_loss(60)}) < 1e-4);
+        EXPECT(distance(second.toy.values(), unbroken.toy.values()) < 1e-4);
+      }
+      world.barrier();
+    }
+  });
 }
 
 TEST_CASE("a reproducible run that stops on 4 ranks and resumes on 2 keeps its bits") {
   const Folder folder;
-  CHECK(run_training(4, [&](Context& context, Communicator& world) {
-          const std::vector types = {DataType::float16, DataType::float32, DataType::bfloat16};
-          TrainerOptions options{.loss_scale = {2, 2}, .reproducible = true};
-          Run unbroken(context, world.split(world.rank()), options, types);
-          unbroken.steps(8);
-          Run second(context, world.split(world.rank() / 2), options, types);
-          options.sharding = Sharding::optimizer;
-          Run first(context, world, options, types);
-          first.steps(3);
-          first.trainer.save(folder / "saved", &first.sampler);
-          second.trainer.load(folder / "saved", &second.sampler);
-          second.steps(5);
-          EXPECT(second.trainer.parameters_hash() == unbroken.trainer.parameters_hash());
-          EXPECT(second.trainer.loss_scale() == 32);
-        }) == "");
+  check_training(4, [&](Context& context, Communicator& world) {
+    const std::vector types = {DataType::float16, DataType::float32, DataType::bfloat16};
+    TrainerOptions options{.loss_scale = {2, 2}, .reproducible = true};
+    Run unbroken(context, world.split(world.rank()), options, types);
+    unbroken.steps(8);
+    Run second(context, world.split(world.rank() / 2), options, types);
+    options.sharding = Sharding::optimizer;
+    Run first(context, world, options, types);
+    first.steps(3);
+    first.trainer.save(folder / "saved", &first.sampler);
+    second.trainer.load(folder / "saved", &second.sampler);
+    second.steps(5);
+    EXPECT(second.trainer.parameters_hash() == unbroken.trainer.parameters_hash());
+    EXPECT(second.trainer.loss_scale() == 32);
+  });
 }
 
 TEST_CASE("what compression has held back is sent after a resume on other ranks") {
   const Folder folder;
-  CHECK(run_training(2, [&](Context& context, Communicator& world) {
-          const Tensors tensors({2});
-          const TrainerOptions options{.combine = Combine::sum, .compression = Compression::top_k};
-          Trainer first(context, world.split(world.rank()), tensors.model, options);
-          Trainer both(context, world, tensors.model, options);
-          both.step(1, [&](Pass& pass) {
-            return tensors.deliver(pass, {9, 1.0 + world.rank()}), Tally{.weight = 1};
-          });
-          EXPECT(doubles(both.last_gradient()) == Doubles{18, 0});
-          both.save(folder / "saved", nullptr);
-          for (Trainer* trainer : {&first, &both}) {
-            trainer->load(folder / "saved", nullptr);
-            trainer->step(1, [](Pass&) { return Tally{.weight = 1}; });
-            EXPECT(doubles(trainer->last_gradient()) == Doubles{0, 3});
-          }
-          Trainer(context, world, tensors.model, {}).load(folder / "saved", nullptr);
-        }) == "");
+  check_training(2, [&](Context& context, Communicator& world) {
+    const Tensors tensors({2});
+    const TrainerOptions options{.combine = Combine::sum, .compression = Compression::top_k};
+    Trainer first(context, world.split(world.rank()), tensors.model, options);
+    Trainer both(context, world, tensors.model, options);
+    both.step(1, [&](Pass& pass) {
+      tensors.deliver(pass, {9, 1.0 + world.rank()});
+      return Tally{.weight = 1};
+    });
+    EXPECT(doubles(both.last_gradient()) == Doubles{18, 0});
+    both.save(folder / "saved", nullptr);
+    for (Trainer* trainer : {&first, &both}) {
+      trainer->load(folder / "saved", nullptr);
+      trainer->step(1, [](Pass&) { return Tally{.weight = 1}; });
+      EXPECT(doubles(trainer->last_gradient()) == Doubles{0, 3});
+    }
+    Trainer(context, world, tensors.model, {}).load(folder / "saved", nullptr);
+  });
 }
 
 TEST_CASE("a damaged, foreign or newer file is refused on all ranks, and nothing changes") {
@@ -201,77 +201,76 @@ TEST_CASE("a damaged, foreign or newer file is refused on all ranks, and nothing
   fs::resize_file(folder / "sparse", 1ULL << 37);
   REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
 
-  CHECK(run_training(2, [&](Context& context, Communicator& world) {
-          const Tensors tensors({2});
-          Trainer trainer(context, world, tensors.model, kSgd);
-          Sampler sampler(kTen);
-          const auto refuses = [&](const std::string& name, ErrorCode code,
-                                   const std::string& text) {
-            expect_error(code, name + "'" + text, [&] { trainer.load(folder / name, &sampler); });
-            EXPECT(tensors.values() == Tensors({2}).values());
-            EXPECT(trainer.updates() == 0 && sampler.position() == Position());
-          };
-          for (std::size_t i = 0; i < std::size(cases); ++i) {
-            const bool newer = i + 1 == std::size(cases);
-            refuses(std::to_string(i), newer ? ErrorCode::unsupported : ErrorCode::invalid_argument,
-                    " " + cases[i].second);
-          }
-          refuses("sparse", ErrorCode::invalid_argument, " is damaged or for another model");
-          refuses("pipe", ErrorCode::invalid_argument, ": it is not a regular file");
-          refuses("absent", ErrorCode::system, ": No such file");
-        }) == "");
+  check_training(2, [&](Context& context, Communicator& world) {
+    const Tensors tensors({2});
+    Trainer trainer(context, world, tensors.model, kSgd);
+    Sampler sampler(kTen);
+    const auto refuses = [&](const std::string& name, ErrorCode code, const std::string& text) {
+      expect_error(code, name + "'" + text, [&] { trainer.load(folder / name, &sampler); });
+      EXPECT(tensors.values() == Tensors({2}).values());
+      EXPECT(trainer.updates() == 0 && sampler.position() == Position());
+    };
+    for (std::size_t i = 0; i < std::size(cases); ++i) {
+      const bool newer = i + 1 == std::size(cases);
+      refuses(std::to_string(i), newer ? ErrorCode::unsupported : ErrorCode::invalid_argument,
+              " " + cases[i].second);
+    }
+    refuses("sparse", ErrorCode::invalid_argument, " is damaged or for another model");
+    refuses("pipe", ErrorCode::invalid_argument, ": it is not a regular file");
+    refuses("absent", ErrorCode::system, ": No such file");
+  });
 }
 
 TEST_CASE("a flipped bit is found in any byte of a checkpoint") {
   const Folder folder;
-  CHECK(run_training(1, [&](Context& context, Communicator& world) {
-          const Tensors tensors({3});
-          Trainer trainer(context, world, tensors.model, {});
-          Sampler sampler(kTen);
-          trainer.save(folder / "saved", &sampler);
-          const std::string whole = contents(folder / "saved");
-          for (std::size_t i = 0; i < whole.size(); ++i) {
-            std::string damaged = whole;
-            damaged[i] = static_cast<char>(damaged[i] ^ 1 << (i + seed()) % 8);
-            write(folder / "damaged", damaged);
-            std::string message;
-            try {
-              trainer.load(folder / "damaged", &sampler);
-            } catch (const Error& error) {
-              message = error.what();
-            }
-            EXPECT(message.starts_with("'" + folder / "damaged"));
-          }
-        }) == "");
+  check_training(1, [&](Context& context, Communicator& world) {
+    const Tensors tensors({3});
+    Trainer trainer(context, world, tensors.model, {});
+    Sampler sampler(kTen);
+    trainer.save(folder / "saved", &sampler);
+    const std::string whole = contents(folder / "saved");
+    for (std::size_t i = 0; i < whole.size(); ++i) {
+      std::string damaged = whole;
+      damaged[i] = static_cast<char>(damaged[i] ^ 1 << (i + seed()) % 8);
+      write(folder / "damaged", damaged);
+      std::string message;
+      try {
+        trainer.load(folder / "damaged", &sampler);
+      } catch (const Error& error) {
+        message = error.what();
+      }
+      EXPECT(message.starts_with("'" + folder / "damaged"));
+    }
+  });
 }
 
 TEST_CASE("a checkpoint of another model, optimizer or sampler is refused") {
   const Folder folder;
-  CHECK(run_training(2, [&](Context& context, Communicator& world) {
-          const Tensors saved({2, 3});
-          Trainer saver(context, world, saved.model, kSgd);
-          const Sampler ten(kTen);
-          saver.save(folder / "saved", &ten);
-          const auto refuses = [&](const char* text, const Tensors& tensors,
-                                   const TrainerOptions& options, const SamplerOptions& data) {
-            const Doubles before = tensors.values();
-            Trainer trainer(context, world, tensors.model, options);
-            Sampler sampler(data);
-            expect_error(ErrorCode::invalid_argument, text,
-                         [&] { trainer.load(folder / "saved", &sampler); });
-            EXPECT(tensors.values() == before);
-          };
-          refuses("'model.p1' is float32 [3], not float32 [4]", Tensors({2, 4}), kSgd, kTen);
-          refuses("not float16 [2]", Tensors({2, 3}, {DataType::float16}), kSgd, kTen);
-          refuses("has no tensor 'model.p2'", Tensors({2, 3, 1}), kSgd, kTen);
-          refuses("also has a tensor 'model.p1'", Tensors({2}), kSgd, kTen);
-          const Tensors other({2, 3}, {DataType::float32}, 1);
-          refuses("another optimizer: sgd, not adamw", other, {}, kTen);
-          refuses("seed 7, and this one 10 examples in batches of 4, seed 8", other, kSgd,
-                  {10, 4, 7U + world.rank()});
-          saver.save(folder / "saved", nullptr);
-          refuses("saved without a sampler", other, kSgd, kTen);
-        }) == "");
+  check_training(2, [&](Context& context, Communicator& world) {
+    const Tensors saved({2, 3});
+    Trainer saver(context, world, saved.model, kSgd);
+    const Sampler ten(kTen);
+    saver.save(folder / "saved", &ten);
+    const auto refuses = [&](const char* text, const Tensors& tensors,
+                             const TrainerOptions& options, const SamplerOptions& data) {
+      const Doubles before = tensors.values();
+      Trainer trainer(context, world, tensors.model, options);
+      Sampler sampler(data);
+      expect_error(ErrorCode::invalid_argument, text,
+                   [&] { trainer.load(folder / "saved", &sampler); });
+      EXPECT(tensors.values() == before);
+    };
+    refuses("'model.p1' is float32 [3], not float32 [4]", Tensors({2, 4}), kSgd, kTen);
+    refuses("not float16 [2]", Tensors({2, 3}, {DataType::float16}), kSgd, kTen);
+    refuses("has no tensor 'model.p2'", Tensors({2, 3, 1}), kSgd, kTen);
+    refuses("also has a tensor 'model.p1'", Tensors({2}), kSgd, kTen);
+    const Tensors other({2, 3}, {DataType::float32}, 1);
+    refuses("another optimizer: sgd, not adamw", other, {}, kTen);
+    refuses("seed 7, and this one 10 examples in batches of 4, seed 8", other, kSgd,
+            {10, 4, 7U + world.rank()});
+    saver.save(folder / "saved", nullptr);
+    refuses("saved without a sampler", other, kSgd, kTen);
+  });
 }
 
 void limit_files_to(rlim_t bytes) {
@@ -283,35 +282,34 @@ void limit_files_to(rlim_t bytes) {
 
 TEST_CASE("a save that fails leaves the previous checkpoint whole, and training goes on") {
   const Folder folder;
-  CHECK(
-      run_training(2, [&](Context& context, Communicator& world) {
-        Run run(context, world, {.sharding = Sharding::optimizer});
-        const std::string path = folder / "saved";
-        run.trainer.save(path, &run.sampler);
-        const std::string before = contents(path);
-        run.steps(1);
-        const auto refuses = [&](ErrorCode code, const char* text, const std::string& to,
-                                 const Notes& notes) {
-          expect_error(code, text, [&] { run.trainer.save(to, &run.sampler, notes); });
-          EXPECT(contents(path) == before && folder.files() == 1);
-          world.barrier();
-        };
-        refuses(ErrorCode::system, "no/such': No such file", folder / "no/such", {});
-        refuses(ErrorCode::invalid_argument, "not a regular file", folder / ".", {});
-        refuses(ErrorCode::invalid_argument, "UTF-8", path, {{"bad", "\xff"}});
-        refuses(ErrorCode::invalid_argument, "1 MiB", path, {{"long", std::string(1 << 20, 'x')}});
+  check_training(2, [&](Context& context, Communicator& world) {
+    Run run(context, world, {.sharding = Sharding::optimizer});
+    const std::string path = folder / "saved";
+    run.trainer.save(path, &run.sampler);
+    const std::string before = contents(path);
+    run.steps(1);
+    const auto refuses = [&](ErrorCode code, const char* text, const std::string& to,
+                             const Notes& notes) {
+      expect_error(code, text, [&] { run.trainer.save(to, &run.sampler, notes); });
+      EXPECT(contents(path) == before && folder.files() == 1);
+      world.barrier();
+    };
+    refuses(ErrorCode::system, "no/such': No such file", folder / "no/such", {});
+    refuses(ErrorCode::invalid_argument, "not a regular file", folder / ".", {});
+    refuses(ErrorCode::invalid_argument, "UTF-8", path, {{"bad", "\xff"}});
+    refuses(ErrorCode::invalid_argument, "1 MiB", path, {{"long", std::string(1 << 20, 'x')}});
 
-        // As on a full disk, a write falls short and the next one fails.
-        if (world.rank() == 0) {
-          std::signal(SIGXFSZ, SIG_IGN);
-          limit_files_to(before.size() - 100);
-        }
-        refuses(ErrorCode::system, "saved': File too large", path, {});
-        limit_files_to(RLIM_INFINITY);
-        run.steps(1);
-        run.trainer.save(path, &run.sampler);
-        EXPECT(contents(path) != before);
-      }) == "");
+    // As on a full disk, a write falls short and the next one fails.
+    if (world.rank() == 0) {
+      std::signal(SIGXFSZ, SIG_IGN);
+      limit_files_to(before.size() - 100);
+    }
+    refuses(ErrorCode::system, "saved': File too large", path, {});
+    limit_files_to(RLIM_INFINITY);
+    run.steps(1);
+    run.trainer.save(path, &run.sampler);
+    EXPECT(contents(path) != before);
+  });
 }
 
 TEST_CASE("a kill during a save leaves the previous checkpoint whole") {
@@ -334,11 +332,11 @@ TEST_CASE("a save writes through a link, and keeps the file's permissions") {
   write(folder / "target", "old");
   fs::permissions(folder / "target", fs::perms(0640));
   fs::create_symlink("target", folder / "link");
-  CHECK(run_training(1, [&](Context& context, Communicator& world) {
-          Run run(context, world, {});
-          run.trainer.save(folder / "link", nullptr);
-          run.trainer.load(folder / "target", nullptr);
-        }) == "");
+  check_training(1, [&](Context& context, Communicator& world) {
+    Run run(context, world, {});
+    run.trainer.save(folder / "link", nullptr);
+    run.trainer.load(folder / "target", nullptr);
+  });
   CHECK(fs::is_symlink(folder / "link"));
   CHECK(fs::status(folder / "target").permissions() == fs::perms(0640));
 }

@@ -11,7 +11,7 @@ namespace {
 
 using namespace train;
 
-enum Check { kGradients, kSampler, kUnits, kState, kPerformance };
+enum Check : std::uint8_t { kGradients, kSampler, kUnits, kState, kPerformance };
 
 struct Subject {
   Subject(Context& own_context, Communicator& own_world) : context(own_context), world(own_world) {}
@@ -67,8 +67,8 @@ struct Subject {
                        .steps = 3};
 };
 
-[[nodiscard]] std::string with_subject(int ranks, const std::function<void(Subject&)>& body) {
-  return run_training(ranks, [&](Context& context, Communicator& world) {
+void with_subject(int ranks, const std::function<void(Subject&)>& body) {
+  check_training(ranks, [&](Context& context, Communicator& world) {
     Subject subject(context, world);
     body(subject);
   });
@@ -92,145 +92,141 @@ void take_mean(Pass& /*pass*/, Doubles& gradient, Tally& tally) {
 
 TEST_CASE("a sound model passes the five checks, in order, on all ranks") {
   const int ranks = GENERATE(1, 3);
-  CHECK(with_subject(ranks, [&](Subject& subject) {
-          subject.options.quality = [&] { return -subject.toy.mean_loss(100); };
-          subject.options.target_quality = subject.options.quality() / 2;
-          const std::vector<CheckResult> results = subject.check();
-          std::string names;
-          for (const CheckResult& result : results) {
-            expect(result.passed, result.detail, __FILE__, __LINE__);
-            names += result.name + " ";
-          }
-          EXPECT(names == "gradients sampler units state performance ");
-          const CheckResult& last = results[kPerformance];
-          for (const char* name :
-               {"examples_per_second", "scaling_efficiency", "seconds_to_quality"}) {
-            EXPECT(figure(last, name) > 0);
-          }
-          EXPECT(figure(last, "optimizer_bytes") == 8 * Toy::kCount);
-          EXPECT(std::abs(figure(last, "bound_bytes_per_step") -
-                          8.0 * Toy::kCount * (ranks - 1) / ranks) < 1);
-        }) == "");
+  with_subject(ranks, [&](Subject& subject) {
+    subject.options.quality = [&] { return -subject.toy.mean_loss(100); };
+    subject.options.target_quality = subject.options.quality() / 2;
+    const std::vector<CheckResult> results = subject.check();
+    std::string names;
+    for (const CheckResult& result : results) {
+      expect(result.passed, result.detail, __FILE__, __LINE__);
+      names += result.name + " ";
+    }
+    EXPECT(names == "gradients sampler units state performance ");
+    const CheckResult& last = results[kPerformance];
+    for (const char* name : {"examples_per_second", "scaling_efficiency", "seconds_to_quality"}) {
+      EXPECT(figure(last, name) > 0);
+    }
+    EXPECT(figure(last, "optimizer_bytes") == 8 * Toy::kCount);
+    EXPECT(std::abs(figure(last, "bound_bytes_per_step") -
+                    8.0 * Toy::kCount * (ranks - 1) / ranks) < 1);
+  });
 }
 
 TEST_CASE("the checks raise no false alarm about the trainer's or the sampler's options") {
-  CHECK(with_subject(2, [](Subject& subject) {
-          const SamplerOptions plain = subject.options.sampler;
-          SamplerOptions grouped = plain;
-          for (std::uint64_t i = 0; i < 100; ++i) grouped.groups.push_back(i % 23);
-          const std::pair<TrainerOptions, SamplerOptions> ways[] = {
-              {{.schedule = {0.01, 8, 24}, .reproducible = true}, grouped},
-              {{.optimizer = {OptimizerKind::lamb},
-                .clip_norm = 0.1,
-                .accumulation = 2,
-                .sharding = Sharding::optimizer_and_gradients},
-               {.examples = 100, .batch = 24, .remainder = Remainder::pad}},
-              {{.combine = Combine::sum, .compression = Compression::one_bit},
-               {.examples = 100, .batch = 24, .shuffle = false, .remainder = Remainder::drop}},
-              {{.gradient_type = DataType::float16, .loss_scale = {65536, 100}}, plain},
-              {{.gradient_type = DataType::bfloat16}, {.examples = 2, .batch = 24}}};
-          subject.options.steps = 12;
-          for (const auto& [trainer, sampler] : ways) {
-            subject.options.trainer = trainer;
-            subject.options.sampler = sampler;
-            for (const CheckResult& result : subject.check())
-              expect(result.passed, result.detail, __FILE__, __LINE__);
-          }
-        }) == "");
+  with_subject(2, [](Subject& subject) {
+    const SamplerOptions plain = subject.options.sampler;
+    SamplerOptions grouped = plain;
+    for (std::uint64_t i = 0; i < 100; ++i) grouped.groups.push_back(i % 23);
+    const std::pair<TrainerOptions, SamplerOptions> ways[] = {
+        {{.schedule = {0.01, 8, 24}, .reproducible = true}, grouped},
+        {{.optimizer = {OptimizerKind::lamb},
+          .clip_norm = 0.1,
+          .accumulation = 2,
+          .sharding = Sharding::optimizer_and_gradients},
+         {.examples = 100, .batch = 24, .remainder = Remainder::pad}},
+        {{.combine = Combine::sum, .compression = Compression::one_bit},
+         {.examples = 100, .batch = 24, .shuffle = false, .remainder = Remainder::drop}},
+        {{.gradient_type = DataType::float16, .loss_scale = {65536, 100}}, plain},
+        {{.gradient_type = DataType::bfloat16}, {.examples = 2, .batch = 24}}};
+    subject.options.steps = 12;
+    for (const auto& [trainer, sampler] : ways) {
+      subject.options.trainer = trainer;
+      subject.options.sampler = sampler;
+      for (const CheckResult& result : subject.check())
+        expect(result.passed, result.detail, __FILE__, __LINE__);
+    }
+  });
 }
 
 TEST_CASE("the first check catches a sum taken for an average, and a rate scaled twice") {
-  CHECK(with_subject(3, [](Subject& subject) {
-          subject.options.trainer.schedule = {.base_batch = 24, .batch = 3 * 24};
-          subject.expect_caught(kGradients, "scaled for a batch of 72, but the global batch is 24");
-          subject.options.trainer = {.combine = Combine::sum};
-          subject.alter(take_mean);
-          subject.expect_caught(kGradients, "", {kUnits});
+  with_subject(3, [](Subject& subject) {
+    subject.options.trainer.schedule = {.base_batch = 24, .batch = 3 * 24};
+    subject.expect_caught(kGradients, "scaled for a batch of 72, but the global batch is 24");
+    subject.options.trainer = {.combine = Combine::sum};
+    subject.alter(take_mean);
+    subject.expect_caught(kGradients, "", {kUnits});
 
-          // Without weights, each rank's mean is the same, so the cause is plain.
-          subject.alter([&](Pass&, Doubles& gradient, Tally&) { gradient.assign(Toy::kCount, 1); });
-          subject.expect_caught(kGradients,
-                                "is 3 times one worker's: is a sum taken for an average", {kUnits});
-          subject.alter([&](Pass&, Doubles& gradient, Tally&) { gradient.assign(Toy::kCount, 0); });
-          subject.expect_caught(kGradients, "the gradient is zero");
-          subject.alter([&](Pass&, Doubles& gradient, Tally&) { gradient[0] = NAN; });
-          subject.expect_caught(kState, "no step ended in an update", {kGradients, kUnits});
-        }) == "");
+    // Without weights, each rank's mean is the same, so the cause is plain.
+    subject.alter([&](Pass&, Doubles& gradient, Tally&) { gradient.assign(Toy::kCount, 1); });
+    subject.expect_caught(kGradients, "is 3 times one worker's: is a sum taken for an average",
+                          {kUnits});
+    subject.alter([&](Pass&, Doubles& gradient, Tally&) { gradient.assign(Toy::kCount, 0); });
+    subject.expect_caught(kGradients, "the gradient is zero");
+    subject.alter([&](Pass&, Doubles& gradient, Tally&) { gradient[0] = NAN; });
+    subject.expect_caught(kState, "no step ended in an update", {kGradients, kUnits});
+  });
 }
 
 TEST_CASE("the second check catches padding, dropping, and a loader that never reshuffles") {
-  CHECK(with_subject(3, [](Subject& subject) {
-          auto& loader = subject.options.loader;
-          loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 100); };
-          EXPECT(subject.check()[kSampler].passed);
-          loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 102); };
-          subject.expect_caught(kSampler, "epoch 0 repeats 2 of 100");
-          loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 100 - epoch); };
-          subject.expect_caught(kSampler, "epoch 1 leaves out 1 of 100");
-          loader = [&](std::uint64_t) { return subject.deal(0, 100); };
-          subject.expect_caught(kSampler, "the same order");
-          loader = [&](std::uint64_t epoch) {
-            return subject.deal(epoch, 100, subject.world.rank());
-          };
-          subject.expect_caught(kSampler, "shuffle differently");
-          loader = [&](std::uint64_t) { return Indices{100}; };
-          subject.expect_caught(kSampler, "3 examples beyond the 100");
-          for (std::uint64_t i = 0; i < 100; ++i) subject.options.sampler.groups.push_back(i / 4);
-          loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 100); };
-          subject.expect_caught(kSampler, "from their groups");
-        }) == "");
+  with_subject(3, [](Subject& subject) {
+    auto& loader = subject.options.loader;
+    loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 100); };
+    EXPECT(subject.check()[kSampler].passed);
+    loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 102); };
+    subject.expect_caught(kSampler, "epoch 0 repeats 2 of 100");
+    loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 100 - epoch); };
+    subject.expect_caught(kSampler, "epoch 1 leaves out 1 of 100");
+    loader = [&](std::uint64_t) { return subject.deal(0, 100); };
+    subject.expect_caught(kSampler, "the same order");
+    loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 100, subject.world.rank()); };
+    subject.expect_caught(kSampler, "shuffle differently");
+    loader = [&](std::uint64_t) { return Indices{100}; };
+    subject.expect_caught(kSampler, "3 examples beyond the 100");
+    for (std::uint64_t i = 0; i < 100; ++i) subject.options.sampler.groups.push_back(i / 4);
+    loader = [&](std::uint64_t epoch) { return subject.deal(epoch, 100); };
+    subject.expect_caught(kSampler, "from their groups");
+  });
 }
 
 TEST_CASE("the third check catches a mean of means and other wrong units, even on one rank") {
   const int ranks = GENERATE(1, 2);
-  CHECK(with_subject(ranks, [](Subject& subject) {
-          subject.alter(take_mean);
-          subject.expect_caught(kUnits, "a mean of means", {kGradients});
-          subject.alter([](Pass& pass, Doubles& gradient, Tally&) {
-            divide(gradient, static_cast<double>(pass.examples().size()));
-          });
-          subject.expect_caught(kUnits, "the gradient", {kGradients});
-          subject.alter([](Pass& pass, Doubles&, Tally& tally) {
-            tally.loss /= static_cast<double>(pass.examples().size());
-          });
-          subject.expect_caught(kUnits, "the losses add up to");
-          subject.options.trainer.loss_scale = {128};
-          subject.alter(
-              [](Pass& pass, Doubles& gradient, Tally&) { divide(gradient, pass.loss_scale()); });
-          subject.expect_caught(kUnits, "is the loss scale left out");
-        }) == "");
+  with_subject(ranks, [](Subject& subject) {
+    subject.alter(take_mean);
+    subject.expect_caught(kUnits, "a mean of means", {kGradients});
+    subject.alter([](Pass& pass, Doubles& gradient, Tally&) {
+      divide(gradient, static_cast<double>(pass.examples().size()));
+    });
+    subject.expect_caught(kUnits, "the gradient", {kGradients});
+    subject.alter([](Pass& pass, Doubles&, Tally& tally) {
+      tally.loss /= static_cast<double>(pass.examples().size());
+    });
+    subject.expect_caught(kUnits, "the losses add up to");
+    subject.options.trainer.loss_scale = {128};
+    subject.alter(
+        [](Pass& pass, Doubles& gradient, Tally&) { divide(gradient, pass.loss_scale()); });
+    subject.expect_caught(kUnits, "is the loss scale left out");
+  });
 }
 
 TEST_CASE("the fourth check catches a buffer that drifts, and passes it once it is averaged") {
-  CHECK(with_subject(2, [](Subject& subject) {
-          double running[] = {0};
-          subject.toy.model.buffers = {{"running", running, {}, BufferSync::none}};
-          subject.alter([&](Pass&, Doubles&, Tally& tally) { running[0] += tally.loss; });
-          subject.expect_caught(kState,
-                                "after step 1, rank 1 differs from rank 0 in buffer 'running'");
-          subject.toy.model.buffers[0].sync = BufferSync::average;
-          EXPECT(subject.check()[kState].passed && running[0] == 0);
-        }) == "");
+  with_subject(2, [](Subject& subject) {
+    double running[] = {0};
+    subject.toy.model.buffers = {{"running", running, {}, BufferSync::none}};
+    subject.alter([&](Pass&, Doubles&, Tally& tally) { running[0] += tally.loss; });
+    subject.expect_caught(kState, "after step 1, rank 1 differs from rank 0 in buffer 'running'");
+    subject.toy.model.buffers[0].sync = BufferSync::average;
+    EXPECT(subject.check()[kState].passed && running[0] == 0);
+  });
 }
 
 TEST_CASE("the fifth check fails a target that is out of reach") {
-  CHECK(with_subject(2, [](Subject& subject) {
-          subject.options.quality = [&] { return 0.25 + subject.world.rank(); };
-          subject.options.target_quality = 1;
-          subject.options.max_epochs = 2;
-          subject.expect_caught(kPerformance, "0.25 after epoch 2, short of the target of 1");
-        }) == "");
+  with_subject(2, [](Subject& subject) {
+    subject.options.quality = [&] { return 0.25 + subject.world.rank(); };
+    subject.options.target_quality = 1;
+    subject.options.max_epochs = 2;
+    subject.expect_caught(kPerformance, "0.25 after epoch 2, short of the target of 1");
+  });
 }
 
 TEST_CASE("a loader that throws on one rank ends the checks on all") {
-  CHECK(with_subject(2, [](Subject& subject) {
-          subject.options.loader = [&](std::uint64_t) {
-            if (subject.world.rank() == 1) throw Error(ErrorCode::system, "no data");
-            return Indices();
-          };
-          expect_error(ErrorCode::system, "rank 1 failed: no data", [&] { subject.check(); });
-          EXPECT(subject.toy.values() == Toy().values());
-        }) == "");
+  with_subject(2, [](Subject& subject) {
+    subject.options.loader = [&](std::uint64_t) {
+      if (subject.world.rank() == 1) throw Error(ErrorCode::system, "no data");
+      return Indices();
+    };
+    expect_error(ErrorCode::system, "rank 1 failed: no data", [&] { subject.check(); });
+    EXPECT(subject.toy.values() == Toy().values());
+  });
 }
 
 }  // namespace

@@ -99,19 +99,19 @@ void follow_textbook(Context& context, Communicator& world, const TrainerOptions
 }
 
 TEST_CASE("each optimizer follows its published formulas, sharded or not") {
-  CHECK(run_training(3, [](Context& context, Communicator& world) {
-          using enum OptimizerKind;
-          for (const OptimizerKind kind : {sgd, adamw, lars, lamb}) {
-            for (const Sharding sharding : kShardings) {
-              follow_textbook(context, world,
-                              {.optimizer = {kind, 0.2, 0.8, 0.85, 0.95, 1e-3, 0.5},
-                               .schedule = {.learning_rate = 0.05, .warmup_steps = 3},
-                               .clip_norm = 10,
-                               .bucket_bytes = 150,
-                               .sharding = sharding});
-            }
-          }
-        }) == "");
+  check_training(3, [](Context& context, Communicator& world) {
+    using enum OptimizerKind;
+    for (const OptimizerKind kind : {sgd, adamw, lars, lamb}) {
+      for (const Sharding sharding : kShardings) {
+        follow_textbook(context, world,
+                        {.optimizer = {kind, 0.2, 0.8, 0.85, 0.95, 1e-3, 0.5},
+                         .schedule = {.learning_rate = 0.05, .warmup_steps = 3},
+                         .clip_norm = 10,
+                         .bucket_bytes = 150,
+                         .sharding = sharding});
+      }
+    }
+  });
 }
 
 TEST_CASE("the schedule scales once, warms up and decays") {
@@ -131,198 +131,200 @@ TEST_CASE("the schedule scales once, warms up and decays") {
 }
 
 TEST_CASE("sharding gives the unsharded run, in the predicted memory") {
-  CHECK(run_training(
-            4,
-            [](Context& context, Communicator& world) {
-              constexpr std::size_t kEach = 256;
-              constexpr std::size_t kAll = 12 * kEach;
-              const Memory predicted[] = {{8 * kAll + 4 * kAll / 2, 4 * kAll},
-                                          {(8 * kAll + 4 * kAll / 2) / 4, 4 * kAll + 4 * kEach},
-                                          {(8 * kAll + 4 * kAll / 2) / 4, kAll + 3 * (4 * kEach)}};
-              Doubles unsharded;
-              for (int stage = 0; stage < 3; ++stage) {
-                const Tensors tensors(std::vector(12, kEach),
-                                      {DataType::float32, DataType::bfloat16});
-                Trainer trainer(context, world, tensors.model,
-                                {.bucket_bytes = 4 * kEach, .sharding = kShardings[stage]});
-                for (int step = 0; step < 3; ++step) {
-                  trainer.step(1, [&](Pass& pass) {
-                    tensors.deliver(pass, noisy(kAll, 4 * step + world.rank()));
-                    return Tally{.weight = 1};
-                  });
-                }
-                if (stage == 0) unsharded = tensors.values();
-                EXPECT(tensors.values() == unsharded);
-                EXPECT(trainer.memory().optimizer_bytes == predicted[stage].optimizer_bytes);
-                EXPECT(trainer.memory().gradient_bytes == predicted[stage].gradient_bytes);
-                const Traffic traffic = trainer.traffic();
-                EXPECT(traffic.bound_bytes == 3 * (stage == 0 ? 8 : 7) * kAll * 3 / 4);
-                EXPECT(traffic.sent_bytes == traffic.bound_bytes);
-              }
-            },
-            {.algorithm = "two_shot", .reproducible = true}) == "");
+  check_training(
+      4,
+      [](Context& context, Communicator& world) {
+        constexpr std::size_t kEach = 256;
+        constexpr std::size_t kAll = 12 * kEach;
+        const Memory predicted[] = {{8 * kAll + 4 * kAll / 2, 4 * kAll},
+                                    {(8 * kAll + 4 * kAll / 2) / 4, 4 * kAll + 4 * kEach},
+                                    {(8 * kAll + 4 * kAll / 2) / 4, kAll + 3 * (4 * kEach)}};
+        Doubles unsharded;
+        for (int stage = 0; stage < 3; ++stage) {
+          const Tensors tensors(std::vector(12, kEach), {DataType::float32, DataType::bfloat16});
+          Trainer trainer(context, world, tensors.model,
+                          {.bucket_bytes = 4 * kEach, .sharding = kShardings[stage]});
+          for (int step = 0; step < 3; ++step) {
+            trainer.step(1, [&](Pass& pass) {
+              tensors.deliver(pass, noisy(kAll, 4 * step + world.rank()));
+              return Tally{.weight = 1};
+            });
+          }
+          if (stage == 0) unsharded = tensors.values();
+          EXPECT(tensors.values() == unsharded);
+          EXPECT(trainer.memory().optimizer_bytes == predicted[stage].optimizer_bytes);
+          EXPECT(trainer.memory().gradient_bytes == predicted[stage].gradient_bytes);
+          const Traffic traffic = trainer.traffic();
+          EXPECT(traffic.bound_bytes == 3 * (stage == 0 ? 8 : 7) * kAll * 3 / 4);
+          EXPECT(traffic.sent_bytes == traffic.bound_bytes);
+        }
+      },
+      {.algorithm = "two_shot", .reproducible = true});
 }
 
 TEST_CASE("16-bit values are widened exactly, and rounded to nearest even") {
   const DataType type = GENERATE(DataType::float16, DataType::bfloat16);
-  CHECK(
-      run_training(1, [&](Context& context, Communicator& world) {
-        // Every finite value, and the ties and near-ties above it.
-        Doubles exact;
-        Doubles between;
-        for (std::uint32_t bits = 0; bits < 0xffff; ++bits) {
-          const std::uint16_t pair[] = {static_cast<std::uint16_t>(bits),
-                                        static_cast<std::uint16_t>(bits + 1)};
-          const double low = value_at(type, reinterpret_cast<const std::byte*>(pair), 0);
-          const double high = value_at(type, reinterpret_cast<const std::byte*>(pair), 1);
-          if (!(std::abs(high) < 1e30) || !(std::abs(low) < 1e30) ||
-              (low != 0 && std::abs(low) < 1e-30))
-            continue;
-          exact.push_back(low);
-          if (low == 0 && type == DataType::bfloat16) continue;
-          for (const double part : {0.499, 0.5, 0.501})
-            between.push_back(static_cast<float>(low + part * (high - low)));
-        }
-        const auto step_with = [&](const Tensors& tensors, DataType gradient_type,
-                                   const Doubles& gradient) {
-          Trainer trainer(
-              context, world, tensors.model,
-              {.optimizer = {OptimizerKind::sgd}, .schedule = {1}, .gradient_type = gradient_type});
-          trainer.step(
-              1, [&](Pass& pass) { return tensors.deliver(pass, gradient), Tally{.weight = 1}; });
-          return doubles(trainer.last_gradient());
-        };
-        EXPECT(step_with(Tensors({exact.size()}), type, exact) == exact);
+  check_training(1, [&](Context& context, Communicator& world) {
+    // Every finite value, and the ties and near-ties above it.
+    Doubles exact;
+    Doubles between;
+    for (std::uint32_t bits = 0; bits < 0xffff; ++bits) {
+      const std::uint16_t pair[] = {static_cast<std::uint16_t>(bits),
+                                    static_cast<std::uint16_t>(bits + 1)};
+      const double low = value_at(type, reinterpret_cast<const std::byte*>(pair), 0);
+      const double high = value_at(type, reinterpret_cast<const std::byte*>(pair), 1);
+      if (!(std::abs(high) < 1e30) || !(std::abs(low) < 1e30) ||
+          (low != 0 && std::abs(low) < 1e-30))
+        continue;
+      exact.push_back(low);
+      if (low == 0 && type == DataType::bfloat16) continue;
+      for (const double part : {0.499, 0.5, 0.501})
+        between.push_back(static_cast<float>(low + part * (high - low)));
+    }
+    const auto step_with = [&](const Tensors& tensors, DataType gradient_type,
+                               const Doubles& gradient) {
+      Trainer trainer(
+          context, world, tensors.model,
+          {.optimizer = {OptimizerKind::sgd}, .schedule = {1}, .gradient_type = gradient_type});
+      trainer.step(1, [&](Pass& pass) {
+        tensors.deliver(pass, gradient);
+        return Tally{.weight = 1};
+      });
+      return doubles(trainer.last_gradient());
+    };
+    EXPECT(step_with(Tensors({exact.size()}), type, exact) == exact);
 
-        const Tensors tensors({between.size()}, {type});
-        std::fill_n(static_cast<std::uint16_t*>(tensors.model.parameters[0].values.data),
-                    between.size(), 0);
-        step_with(tensors, DataType::float32, between);
-        for (double& value : between) {
-          std::byte rounded[2];
-          set_value(type, rounded, 0, -value);
-          value = value_at(type, rounded, 0);
-        }
-        EXPECT(tensors.values() == between);
-      }) == "");
+    const Tensors tensors({between.size()}, {type});
+    std::fill_n(static_cast<std::uint16_t*>(tensors.model.parameters[0].values.data),
+                between.size(), 0);
+    step_with(tensors, DataType::float32, between);
+    for (double& value : between) {
+      std::byte rounded[2];
+      set_value(type, rounded, 0, -value);
+      value = value_at(type, rounded, 0);
+    }
+    EXPECT(tensors.values() == between);
+  });
 }
 
 TEST_CASE("master weights keep steps that 16 bits would lose, and gradients travel in 16") {
-  CHECK(run_training(2, [](Context& context, Communicator& world) {
-          for (const Sharding sharding : kShardings) {
-            BFloat16 weights[] = {{0x3f80}, {0x3f80}};
-            Trainer trainer(context, world, {{{"w", weights}}},
-                            {.optimizer = {.kind = OptimizerKind::sgd, .momentum = 0},
-                             .schedule = {0x1p-12},
-                             .gradient_type = DataType::float16,
-                             .loss_scale = {4},
-                             .sharding = sharding});
-            for (int step = 0; step < 16; ++step) {
-              trainer.step(1, [](Pass& pass) {
-                std::ranges::fill(pass.gradient_as<Float16>(0), Float16{0x4400});
-                return Tally{.weight = 1};
-              });
-            }
-            EXPECT(weights[0].bits == 0x3f7f && weights[1].bits == 0x3f7f);
-            EXPECT(trainer.traffic().sent_bytes == 16 * sizeof weights);
-          }
-        }) == "");
+  check_training(2, [](Context& context, Communicator& world) {
+    for (const Sharding sharding : kShardings) {
+      BFloat16 weights[] = {{0x3f80}, {0x3f80}};
+      Trainer trainer(context, world, {{{"w", weights}}},
+                      {.optimizer = {.kind = OptimizerKind::sgd, .momentum = 0},
+                       .schedule = {0x1p-12},
+                       .gradient_type = DataType::float16,
+                       .loss_scale = {4},
+                       .sharding = sharding});
+      for (int step = 0; step < 16; ++step) {
+        trainer.step(1, [](Pass& pass) {
+          std::ranges::fill(pass.gradient_as<Float16>(0), Float16{0x4400});
+          return Tally{.weight = 1};
+        });
+      }
+      EXPECT(weights[0].bits == 0x3f7f && weights[1].bits == 0x3f7f);
+      EXPECT(trainer.traffic().sent_bytes == 16 * sizeof weights);
+    }
+  });
 }
 
 TEST_CASE("a non-finite gradient on one rank skips the step on all, and leaves no trace") {
-  CHECK(run_training(3, [](Context& context, Communicator& world) {
-          std::vector<TrainerOptions> ways = {{.gradient_type = DataType::float16}};
-          for (const Sharding sharding : kShardings) ways.push_back({.sharding = sharding});
-          for (const Compression kind : kCompressions) ways.push_back({.compression = kind});
-          for (const TrainerOptions& options : ways) {
-            const auto train_with = [&](const Doubles& poisons) {
-              const Tensors tensors({300, 5});
-              Trainer trainer(context, world, tensors.model, options);
-              for (const double poison : poisons) {
-                const StepReport report = trainer.step(1, [&](Pass& pass) {
-                  Doubles gradient = noisy(305, 3 * trainer.updates() + world.rank());
-                  if (world.rank() == 2) gradient[17] += poison;
-                  tensors.deliver(pass, gradient);
-                  return Tally{.weight = 1};
-                });
-                EXPECT(report.outcome == (poison == 0 ? Outcome::updated : Outcome::not_finite));
-              }
-              return tensors.values();
-            };
-            const Doubles clean = train_with({0, 0});
-            EXPECT(train_with({0, NAN, -INFINITY, 0}) == clean);
-          }
-        }) == "");
+  check_training(3, [](Context& context, Communicator& world) {
+    std::vector<TrainerOptions> ways = {{.gradient_type = DataType::float16}};
+    for (const Sharding sharding : kShardings) ways.push_back({.sharding = sharding});
+    for (const Compression kind : kCompressions) ways.push_back({.compression = kind});
+    for (const TrainerOptions& options : ways) {
+      const auto train_with = [&](const Doubles& poisons) {
+        const Tensors tensors({300, 5});
+        Trainer trainer(context, world, tensors.model, options);
+        for (const double poison : poisons) {
+          const StepReport report = trainer.step(1, [&](Pass& pass) {
+            Doubles gradient = noisy(305, 3 * trainer.updates() + world.rank());
+            if (world.rank() == 2) gradient[17] += poison;
+            tensors.deliver(pass, gradient);
+            return Tally{.weight = 1};
+          });
+          EXPECT(report.outcome == (poison == 0 ? Outcome::updated : Outcome::not_finite));
+        }
+        return tensors.values();
+      };
+      const Doubles clean = train_with({0, 0});
+      EXPECT(train_with({0, NAN, -INFINITY, 0}) == clean);
+    }
+  });
 }
 
 TEST_CASE("the loss scale halves on overflow and doubles after a quiet while") {
-  CHECK(run_training(2, [](Context& context, Communicator& world) {
-          const Tensors tensors({1});
-          Trainer trainer(context, world, tensors.model,
-                          {.gradient_type = DataType::float16, .loss_scale = {65536, 2}});
-          // At 32768 each rank's gradient fits, but their sum does not.
-          for (const float scale : {65536, 32768, 16384, 16384, 32768, 16384}) {
-            const StepReport report = trainer.step(
-                1, [&](Pass& pass) { return tensors.deliver(pass, {1}), Tally{.weight = 1}; });
-            EXPECT(report.loss_scale == scale);
-            EXPECT((report.outcome == Outcome::updated) == (scale == 16384));
-          }
-          EXPECT(trainer.last_gradient()[0] == 1 && trainer.updates() == 3);
-        }) == "");
+  check_training(2, [](Context& context, Communicator& world) {
+    const Tensors tensors({1});
+    Trainer trainer(context, world, tensors.model,
+                    {.gradient_type = DataType::float16, .loss_scale = {65536, 2}});
+    // At 32768 each rank's gradient fits, but their sum does not.
+    for (const double scale : {65536, 32768, 16384, 16384, 32768, 16384}) {
+      const StepReport report = trainer.step(1, [&](Pass& pass) {
+        tensors.deliver(pass, {1});
+        return Tally{.weight = 1};
+      });
+      EXPECT(report.loss_scale == scale);
+      EXPECT((report.outcome == Outcome::updated) == (scale == 16384));
+    }
+    EXPECT(trainer.last_gradient()[0] == 1 && trainer.updates() == 3);
+  });
 }
 
 TEST_CASE("compression sends less, and error feedback sends the rest later") {
-  CHECK(run_training(2, [](Context& context, Communicator& world) {
-          constexpr std::size_t kCount = 1024;
-          constexpr int kSteps = 100;
-          const std::size_t bytes[] = {2 * kCount, 2 * kCount, kCount / 256 * 36, kCount / 4 * 8};
-          Doubles expected = noisy(kCount, 0);
-          for (std::size_t i = 0; i < kCount; ++i) expected[i] += noise(1, i);
-          const Doubles own = noisy(kCount, world.rank());
-          for (std::size_t i = 0; i < std::size(kCompressions); ++i) {
-            const Tensors tensors({kCount / 2, kCount / 2});
-            // The residual must follow a loss scale that changes.
-            Trainer trainer(context, world, tensors.model,
-                            {.combine = Combine::sum,
-                             .loss_scale = {0x1p-10, 7},
-                             .bucket_bytes = 1,
-                             .compression = kCompressions[i],
-                             .top_k_fraction = 0.25});
-            Doubles mean(kCount);
-            double first_error = 0;
-            for (int step = 0; step < kSteps; ++step) {
-              trainer.step(
-                  1, [&](Pass& pass) { return tensors.deliver(pass, own), Tally{.weight = 1}; });
-              const Doubles sent = doubles(trainer.last_gradient());
-              if (step == 0) first_error = distance(sent, expected);
-              for (std::size_t j = 0; j < kCount; ++j) mean[j] += sent[j] / kSteps;
-            }
-            // The rounding of a 16-bit sum is no rank's to feed back.
-            EXPECT(first_error > 0 &&
-                   distance(mean, expected) < first_error * (i < 2 ? 0.7 : 0.25));
-            const Traffic traffic = trainer.traffic();
-            EXPECT(traffic.sent_bytes == kSteps * bytes[i] &&
-                   traffic.bound_bytes == kSteps * 4 * kCount);
-            EXPECT(!traffic.optimal && traffic.excess_bytes == 0 && trainer.find_drift().empty());
-          }
-        }) == "");
+  check_training(2, [](Context& context, Communicator& world) {
+    constexpr std::size_t kCount = 1024;
+    constexpr int kSteps = 100;
+    const std::size_t bytes[] = {2 * kCount, 2 * kCount, kCount / 256 * 36, kCount / 4 * 8};
+    Doubles expected = noisy(kCount, 0);
+    for (std::size_t i = 0; i < kCount; ++i) expected[i] += noise(1, i);
+    const Doubles own = noisy(kCount, world.rank());
+    for (std::size_t i = 0; i < std::size(kCompressions); ++i) {
+      const Tensors tensors({kCount / 2, kCount / 2});
+      // The residual must follow a loss scale that changes.
+      Trainer trainer(context, world, tensors.model,
+                      {.combine = Combine::sum,
+                       .loss_scale = {0x1p-10, 7},
+                       .bucket_bytes = 1,
+                       .compression = kCompressions[i],
+                       .top_k_fraction = 0.25});
+      Doubles mean(kCount);
+      double first_error = 0;
+      for (int step = 0; step < kSteps; ++step) {
+        trainer.step(1, [&](Pass& pass) {
+          tensors.deliver(pass, own);
+          return Tally{.weight = 1};
+        });
+        const Doubles sent = doubles(trainer.last_gradient());
+        if (step == 0) first_error = distance(sent, expected);
+        for (std::size_t j = 0; j < kCount; ++j) mean[j] += sent[j] / kSteps;
+      }
+      // The rounding of a 16-bit sum is no rank's to feed back.
+      EXPECT(first_error > 0 && distance(mean, expected) < first_error * (i < 2 ? 0.7 : 0.25));
+      const Traffic traffic = trainer.traffic();
+      EXPECT(traffic.sent_bytes == kSteps * bytes[i] && traffic.bound_bytes == kSteps * 4 * kCount);
+      EXPECT(!traffic.optimal && traffic.excess_bytes == 0 && trainer.find_drift().empty());
+    }
+  });
 }
 
 TEST_CASE("the model learns with each compression, and a sharded optimizer") {
-  CHECK(run_training(3, [](Context& context, Communicator& world) {
-          for (const Compression kind : kCompressions) {
-            Toy toy;
-            const double before = toy.mean_loss(200);
-            Trainer trainer(context, world, toy.model,
-                            {.schedule = {0.02},
-                             .compression = kind,
-                             .top_k_fraction = 0.1,
-                             .sharding = Sharding::optimizer});
-            Sampler sampler({.examples = 200, .batch = 40, .seed = seed()});
-            take_steps(trainer, sampler, toy.backward, 60);
-            EXPECT(toy.mean_loss(200) < before / 5 && trainer.find_drift().empty());
-          }
-        }) == "");
+  check_training(3, [](Context& context, Communicator& world) {
+    for (const Compression kind : kCompressions) {
+      Toy toy;
+      const double before = toy.mean_loss(200);
+      Trainer trainer(context, world, toy.model,
+                      {.schedule = {0.02},
+                       .compression = kind,
+                       .top_k_fraction = 0.1,
+                       .sharding = Sharding::optimizer});
+      Sampler sampler({.examples = 200, .batch = 40, .seed = seed()});
+      take_steps(trainer, sampler, toy.backward, 60);
+      EXPECT(toy.mean_loss(200) < before / 5 && trainer.find_drift().empty());
+    }
+  });
 }
 
 }  // namespace

@@ -148,38 +148,37 @@ Metrics evaluate(Communicator& world, Sampler& sampler, std::uint64_t batches, I
 }
 
 TEST_CASE("metrics hold each example once, with or without padding") {
-  CHECK(run_training(3, [](Context&, Communicator& world) {
-          for (const std::uint64_t examples : {10, 2}) {
-            for (const Remainder remainder : {Remainder::keep, Remainder::pad}) {
-              Sampler sampler({.examples = examples, .batch = 3, .remainder = remainder});
-              const Metrics metrics = evaluate(world, sampler, sampler.batches_in_epoch());
-              EXPECT(metrics.examples == count_up(0, examples));
-              EXPECT(metrics.repeats == (remainder == Remainder::pad ? 3 - examples % 3 : 0));
-              for (std::size_t i = 0; i < examples; ++i)
-                EXPECT(metrics.values[2 * i] == noise(i, 0));
-            }
-          }
-          EXPECT(gather_metrics(world, {}, {}).examples.empty());
-          expect_error(ErrorCode::invalid_argument, "rank 2 of the group has 0 values for 1 rows",
-                       [&] { gather_metrics(world, Indices(world.rank() / 2), {}); });
-        }) == "");
+  check_training(3, [](Context&, Communicator& world) {
+    for (const std::uint64_t examples : {10, 2}) {
+      for (const Remainder remainder : {Remainder::keep, Remainder::pad}) {
+        Sampler sampler({.examples = examples, .batch = 3, .remainder = remainder});
+        const Metrics metrics = evaluate(world, sampler, sampler.batches_in_epoch());
+        EXPECT(metrics.examples == count_up(0, examples));
+        EXPECT(metrics.repeats == (remainder == Remainder::pad ? 3 - examples % 3 : 0));
+        for (std::size_t i = 0; i < examples; ++i) EXPECT(metrics.values[2 * i] == noise(i, 0));
+      }
+    }
+    EXPECT(gather_metrics(world, {}, {}).examples.empty());
+    expect_error(ErrorCode::invalid_argument, "rank 2 of the group has 0 values for 1 rows",
+                 [&] { gather_metrics(world, Indices(world.rank() / 2), {}); });
+  });
 }
 
 TEST_CASE("a resumed evaluation gives the metrics of an unbroken one") {
-  CHECK(run_training(2, [](Context&, Communicator& world) {
-          const SamplerOptions options{.examples = 10, .batch = 4, .remainder = Remainder::pad};
-          Sampler unbroken(options);
-          const Metrics expected = evaluate(world, unbroken, 3);
-          EXPECT(expected.examples.size() == 10);
-          for (const std::uint64_t stop : {0, 1}) {
-            const Batch first = Sampler(options).peek();
-            const auto done = first.share(world.rank(), 2).first(2 * stop);
-            Sampler resumed(options);
-            resumed.seek({0, stop});
-            const Metrics metrics = evaluate(world, resumed, 3 - stop, {done.begin(), done.end()});
-            EXPECT(metrics.examples == expected.examples && metrics.values == expected.values);
-          }
-        }) == "");
+  check_training(2, [](Context&, Communicator& world) {
+    const SamplerOptions options{.examples = 10, .batch = 4, .remainder = Remainder::pad};
+    Sampler unbroken(options);
+    const Metrics expected = evaluate(world, unbroken, 3);
+    EXPECT(expected.examples.size() == 10);
+    for (const std::uint64_t stop : {0, 1}) {
+      const Batch first = Sampler(options).peek();
+      const auto done = first.share(world.rank(), 2).first(2 * stop);
+      Sampler resumed(options);
+      resumed.seek({0, stop});
+      const Metrics metrics = evaluate(world, resumed, 3 - stop, {done.begin(), done.end()});
+      EXPECT(metrics.examples == expected.examples && metrics.values == expected.values);
+    }
+  });
 }
 
 }  // namespace

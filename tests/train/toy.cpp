@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "tests/support/catch.hpp"
 #include "tests/support/reference.hpp"
 
 namespace ringfold::test {
@@ -15,6 +16,13 @@ std::string run_training(int size, const std::function<void(Context&, Communicat
     Communicator world = context.world();
     body(context, world);
   });
+}
+
+void check_training(int size, const std::function<void(Context&, Communicator&)>& body,
+                    const Options& options) {
+  const std::string failures = run_training(size, body, options);
+  INFO(failures);
+  CHECK(failures.empty());
 }
 
 double noise(std::uint64_t a, std::uint64_t b) {

@@ -18,6 +18,9 @@ using Indices = std::vector<std::uint64_t>;
 [[nodiscard]] std::string run_training(int size,
                                        const std::function<void(Context&, Communicator&)>& body,
                                        const Options& options = {}, Ranks kind = kDefaultRanks);
+// The test fails if a rank does.
+void check_training(int size, const std::function<void(Context&, Communicator&)>& body,
+                    const Options& options = {});
 
 // From -1 to 1, and a function of the seed and of its arguments alone.
 double noise(std::uint64_t a, std::uint64_t b);
