@@ -10,3 +10,6 @@ foreach(source sum.cpp sum.c tour.cpp)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ringfold::ringfold)
 endforeach()
+
+add_executable(example_train_cpp train.cpp)
+target_link_libraries(example_train_cpp PRIVATE ringfold::train)
