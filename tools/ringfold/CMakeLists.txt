@@ -19,6 +19,7 @@ add_library(ringfold_commands STATIC
   bench/workspace.cpp
   bench_command.cpp
   chart.cpp
+  check_command.cpp
   dispatch.cpp
   failure.cpp
   info_command.cpp
@@ -33,16 +34,42 @@ add_library(ringfold_commands STATIC
   plan_units.cpp
   process_tree.cpp
   run_command.cpp
+  scale_command.cpp
+  train/blas.cpp
+  train/dataset.cpp
+  train/estimates.cpp
+  train/experiments.cpp
+  train/faults.cpp
+  train/idx.cpp
+  train/mlp.cpp
+  train/progress.cpp
+  train/recipe.cpp
+  train/replica.cpp
+  train/training.cpp
+  train/workload.cpp
+  train_command.cpp
   verify_command.cpp)
 target_include_directories(ringfold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfold_commands
-  PUBLIC ringfold::ringfold ringfold_plan
+  PUBLIC ringfold::ringfold ringfold::train ringfold_plan
   PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwloc)
 target_link_libraries(ringfold_commands PRIVATE ringfold_verify Threads::Threads ${CMAKE_DL_LIBS})
 # These two run once, and optimising them takes longer than building the rest.
 set_source_files_properties(dispatch.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(RINGFOLD_SANITIZE)
   target_compile_options(ringfold_commands PRIVATE -Og)
+else()
+  # The loops over pixels and activations, which -O2 does not vectorise in GCC.
+  set_source_files_properties(train/dataset.cpp train/mlp.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
+find_package(ZLIB 1.2.11)
+if(ZLIB_FOUND)
+  target_sources(ringfold_commands PRIVATE train/zlib_source.cpp)
+  target_link_libraries(ringfold_commands PRIVATE ZLIB::ZLIB)
+else()
+  message(STATUS "Without zlib, `ringfold train` reads only IDX files that are not gzipped")
+  target_sources(ringfold_commands PRIVATE train/zlib_absent.cpp)
 endif()
 
 add_executable(ringfold_cli main.cpp)

@@ -27,13 +27,6 @@ void check_memory(const Sweep& sweep, int local_ranks) {
       format_size(limit)));
 }
 
-// Only rank 0 writes, and the others may be on hosts without its directories.
-std::optional<OutputFile> output_file(const Job& job, const Arguments& arguments,
-                                      const std::string& flag) {
-  if (!arguments.has(flag) || !job.has_first_rank()) return std::nullopt;
-  return OutputFile(flag, *arguments.text(flag));
-}
-
 int run(const Arguments& arguments) {
   Job job(arguments);
   const Sweep parsed = parse_sweep(arguments);
@@ -41,11 +34,9 @@ int run(const Arguments& arguments) {
   if (arguments.text("--plot") && parsed.collective.flow == Flow::none) {
     throw usage_error("--plot draws against size, which a barrier does not have; use --json");
   }
-  const auto json = output_file(job, arguments, "--json");
-  const auto svg = output_file(job, arguments, "--plot");
-  if (json && arguments.text("--json") == arguments.text("--plot")) {
-    throw usage_error("--json and --plot name the same file");
-  }
+  const auto json = job.output_file(arguments, "--json");
+  const auto svg = job.output_file(arguments, "--plot");
+  arguments.require_different_files({"--json", "--plot"});
 
   // Threads that share a GPU need a hardware queue each. CUDA reads this at its first call.
   if (parsed.on_gpu && arguments.has("--nthreads")) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);

@@ -44,7 +44,10 @@ double round_step(double range) {
 class Scale {
  public:
   Scale(const Chart& chart, double Point::*coordinate, const Axis& axis, double from, double to)
-      : bytes_(axis.ticks == Axis::Ticks::bytes), from_(from), to_(to) {
+      : bytes_(axis.ticks == Axis::Ticks::bytes),
+        doubles_(bytes_ || axis.ticks == Axis::Ticks::doubling),
+        from_(from),
+        to_(to) {
     std::vector<double> values;
     for (const Series& series : chart.series) {
       for (const Point& point : series.points) {
@@ -66,11 +69,11 @@ class Scale {
 
   std::vector<double> ticks() const {
     std::vector<double> values;
-    const int stride = (high_ - low_ - 1) / (bytes_ ? 6 : 10) + 1;
+    const int stride = (high_ - low_ - 1) / (doubles_ ? 6 : 10) + 1;
     for (int exponent = low_; exponent <= high_; exponent += stride) {
-      const double value = step_ > 0 ? exponent * step_ : std::pow(bytes_ ? 2 : 10, exponent);
+      const double value = step_ > 0 ? exponent * step_ : std::pow(doubles_ ? 2 : 10, exponent);
       values.push_back(value);
-      if (!bytes_ && step_ == 0 && high_ - low_ <= 3 && exponent < high_) {
+      if (!doubles_ && step_ == 0 && high_ - low_ <= 3 && exponent < high_) {
         values.insert(values.end(), {2 * value, 5 * value});
       }
     }
@@ -84,10 +87,11 @@ class Scale {
  private:
   double position(double value) const {
     if (step_ > 0) return value / step_;
-    return bytes_ ? std::log2(value) : std::log10(value);
+    return doubles_ ? std::log2(value) : std::log10(value);
   }
 
   bool bytes_;
+  bool doubles_;
   double from_;
   double to_;
   // Of a linear axis; 0 on a logarithmic one.

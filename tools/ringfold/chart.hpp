@@ -20,8 +20,8 @@ struct Series {
 };
 
 struct Axis {
-  // Logarithmic, with ticks at powers of ten or at powers of two written as sizes; or linear.
-  enum class Ticks { decimal, bytes, linear };
+  // Logarithmic, with ticks at powers of ten, of two, or of two written as sizes; or linear.
+  enum class Ticks { decimal, doubling, bytes, linear };
 
   std::string label;
   Ticks ticks = Ticks::decimal;

@@ -20,13 +20,17 @@ struct Arguments {
   bool has(const std::string& flag) const { return flags.contains(flag); }
   std::optional<std::string> text(const std::string& flag) const;
   std::optional<int> integer(const std::string& flag, int least, int most) const;
+  std::optional<double> number(const std::string& flag, double least, double most) const;
   std::optional<std::uint64_t> size(const std::string& flag) const;
+
+  // Throws a usage error if two of these flags have the same value.
+  void require_different_files(const std::vector<std::string>& names) const;
 };
 
 struct Flag {
   // "--long" or "-s,--long".
   std::string names;
-  // What help calls the value; empty for a switch.
+  // What help calls the value; empty for a switch. One in brackets may be left out, and is then "".
   std::string value;
   std::string help;
 };
@@ -54,6 +58,9 @@ Command bench_command();
 Command plan_command();
 Command info_command();
 Command verify_command();
+Command train_command();
+Command check_command();
+Command scale_command();
 
 // Runs the command that the words after the program's name ask for, or answers --help or
 // --version. Returns the exit status.

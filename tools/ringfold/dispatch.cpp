@@ -45,6 +45,7 @@ void declare(CLI::App& app, const Command& command) {
   for (const Flag& flag : command.flags) {
     CLI::Option* option = flag.value.empty() ? app.add_flag(flag.names)
                                              : app.add_option(flag.names)->type_name(flag.value);
+    if (flag.value.starts_with('[')) option->expected(0, 1);
     option->description(flag.help)->take_last();
   }
 }

@@ -108,7 +108,11 @@ int Job::local_ranks() const {
   return processes * static_cast<int>(ranks_.size());
 }
 
-bool Job::has_first_rank() const { return launch_ || is_first_rank(); }
+std::optional<OutputFile> Job::output_file(const Arguments& arguments,
+                                           const std::string& flag) const {
+  if (!arguments.has(flag) || !(launch_ || is_first_rank())) return std::nullopt;
+  return OutputFile(flag, *arguments.text(flag));
+}
 
 int Job::run(Modes modes, const RankMain& rank_main) {
   const bool has_threads = ranks_.size() > 1;

@@ -6,6 +6,7 @@
 
 #include "command.hpp"
 #include "launcher.hpp"
+#include "output_file.hpp"
 #include "ringfold/context.hpp"
 
 namespace ringfold::cli {
@@ -30,8 +31,9 @@ class Job {
   // How many ranks share this host's memory.
   int local_ranks() const;
 
-  // Whether rank 0 is among the ranks that belong to this process.
-  bool has_first_rank() const;
+  // The file that `flag` names, if rank 0 belongs to this process. Only that rank writes, and the
+  // others may be on hosts without its directories.
+  std::optional<OutputFile> output_file(const Arguments& arguments, const std::string& flag) const;
 
   // Runs `rank_main` on every rank that belongs to this process. It gets a context for each
   // value of Options::reproducible in `modes`. Returns the exit status.

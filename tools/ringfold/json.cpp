@@ -2,6 +2,9 @@
 
 #include "json.hpp"
 
+#include <fmt/core.h>
+
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace ringfold::cli {
@@ -69,6 +72,12 @@ void add_gpus(Json& document, const GpuSetup& setup) {
   const bool compared = !setup.nccl_name.empty();
   document["nccl"] = compared ? Json{{"name", setup.nccl_name}, {"path", setup.nccl_path}} : Json();
   document["why_no_nccl"] = compared ? Json() : Json(setup.why_no_nccl);
+}
+
+// Counts are written without a fraction, and what is not finite as null.
+Json number(double value) {
+  const bool whole = std::abs(value) < 0x1p53 && value == std::floor(value);
+  return whole ? Json(static_cast<std::int64_t>(value)) : Json(value);
 }
 
 }  // namespace
@@ -173,6 +182,67 @@ std::string to_json(const SweepResult& result) {
     document["graph_replays"] = result.graph_replays.value_or(0);
   }
   document["rows"] = std::move(rows);
+  return dump(document);
+}
+
+std::string to_json(const TrainResult& result) {
+  Json history = Json::array();
+  for (const EpochResult& epoch : result.history) {
+    history.push_back({{"epoch", number(epoch.epoch)},
+                       {"loss", or_null(epoch.loss)},
+                       {"test_accuracy", epoch.test_accuracy},
+                       {"seconds", epoch.seconds},
+                       {"examples", epoch.examples}});
+  }
+  return dump({{"version", version()},
+               {"ranks", result.ranks},
+               {"ranks_outnumber_cores", result.ranks_outnumber_cores},
+               {"parameters", result.parameters},
+               {"test_accuracy", result.test_accuracy},
+               {"epochs", result.epochs},
+               {"examples_seen", result.examples_seen},
+               {"parameters_hash", fmt::format("{:016x}", result.parameters_hash)},
+               {"steps", result.steps},
+               {"skipped_steps", result.skipped_steps},
+               {"seconds", result.seconds},
+               {"seconds_per_epoch", result.seconds_per_epoch},
+               {"examples_per_second", result.examples_per_second},
+               {"exposed_seconds", result.exposed_seconds},
+               {"buckets", result.buckets},
+               {"overlapped_buckets", result.overlapped_buckets},
+               {"sent_bytes", result.traffic.sent_bytes},
+               {"bound_bytes", result.traffic.bound_bytes},
+               {"excess_bytes", result.traffic.excess_bytes},
+               {"peak_resident_bytes", result.peak_resident_bytes},
+               {"optimizer_bytes", result.memory.optimizer_bytes},
+               {"gradient_bytes", result.memory.gradient_bytes},
+               {"history", history}});
+}
+
+std::string to_json(const CheckResults& results) {
+  Json rows = Json::array();
+  bool all_passed = true;
+  for (const auto& [name, passed, detail, figures] : results.checks) {
+    Json values = Json::object();
+    for (const auto& [figure, value] : figures) values[figure] = number(value);
+    rows.push_back({{"name", name}, {"passed", passed}, {"detail", detail}, {"figures", values}});
+    all_passed = all_passed && passed;
+  }
+  return dump(
+      {{"version", version()}, {"ranks", results.ranks}, {"passed", all_passed}, {"rows", rows}});
+}
+
+std::string to_json(const ScaleResult& result) {
+  Json document = {{"version", version()},
+                   {"experiment", result.experiment},
+                   {"ranks", result.ranks},
+                   {"ranks_outnumber_cores", result.ranks_outnumber_cores}};
+  for (const auto& [name, value] : result.summary) document[name] = number(value);
+  for (const ScaleResult::Row& row : result.rows) {
+    Json entry;
+    for (const auto& [name, value] : row) entry[name] = number(value);
+    document["rows"].push_back(std::move(entry));
+  }
   return dump(document);
 }
 

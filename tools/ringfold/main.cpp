@@ -8,8 +8,8 @@
 int main(int argc, char** argv) {
   using namespace ringfold::cli;
   try {
-    const Command commands[] = {run_command(), bench_command(), verify_command(), plan_command(),
-                                info_command()};
+    const Command commands[] = {run_command(),  bench_command(), verify_command(), plan_command(),
+                                info_command(), train_command(), check_command(),  scale_command()};
     return dispatch(commands, {argv + 1, argv + argc});
   } catch (const std::exception& error) {
     const int status = exit_status(error);

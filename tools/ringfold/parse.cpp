@@ -135,6 +135,15 @@ int parse_integer(std::string_view what, std::string_view text, int least, int m
   return value;
 }
 
+double parse_number(std::string_view what, std::string_view text, double least, double most) {
+  double value = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error == std::errc() && stop == end && value >= least && value <= most) return value;
+  throw usage_error(
+      fmt::format("{}: '{}' is not a number from {:g} to {:g}", what, text, least, most));
+}
+
 std::size_t parse_choice(std::string_view what, std::string_view text,
                          std::span<const std::string> choices) {
   const auto found = std::find(choices.begin(), choices.end(), normalize(text));

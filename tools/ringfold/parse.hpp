@@ -19,6 +19,7 @@ std::uint64_t parse_size(std::string_view what, std::string_view text);
 std::string format_size(double bytes);
 
 int parse_integer(std::string_view what, std::string_view text, int least, int most);
+double parse_number(std::string_view what, std::string_view text, double least, double most);
 
 // The position of `text` among `choices`.
 std::size_t parse_choice(std::string_view what, std::string_view text,
