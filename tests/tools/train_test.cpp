@@ -1,0 +1,515 @@
+// `ringfold train`, `check` and `scale`.
+
+#include <unistd.h>
+
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <random>
+
+#include "failure.hpp"
+#include "shell.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/ranks.hpp"
+#include "train/estimates.hpp"
+#include "train/training.hpp"
+
+namespace fs = std::filesystem;
+using namespace ringfold;
+using namespace ringfold::cli;
+using nlohmann::json;
+using ringfold::test::Shell;
+
+namespace {
+
+constexpr int kExamples = 601;
+// Of the model 36-24-16-4.
+constexpr int kParameters = 37 * 24 + 25 * 16 + 17 * 4;
+
+void write_idx(const fs::path& path, const std::vector<int>& shape, const std::string& values) {
+  std::ofstream file(path, std::ios::binary);
+  file << '\0' << '\0' << '\x08' << static_cast<char>(shape.size());
+  for (const int extent : shape) {
+    for (const int shift : {24, 16, 8, 0}) file << static_cast<char>(extent >> shift);
+  }
+  file << values;
+}
+
+// A folder of noisy 6 x 6 images in four classes, each of which has its own bright pixels.
+class Synthetic {
+ public:
+  explicit Synthetic(int train_examples = kExamples, int test_examples = 300) {
+    std::string name = fs::temp_directory_path() / "ringfold-idx-XXXXXX";
+    REQUIRE(::mkdtemp(name.data()) != nullptr);
+    folder_ = name;
+    write("train", train_examples);
+    write("t10k", test_examples);
+  }
+  Synthetic(const Synthetic&) = delete;
+  Synthetic& operator=(const Synthetic&) = delete;
+  ~Synthetic() { fs::remove_all(folder_); }
+
+  const fs::path& folder() const { return folder_; }
+
+  // `script`, after the images are copied to ./data. $S holds the flags for a small, quick model.
+  std::string with(const std::string& script) const {
+    return "set -e; cp -r " + folder_.string() +
+           " data; S='--data data --hidden 24,16 --batch 50 --learning-rate 0.01'\n" + script;
+  }
+
+ private:
+  void write(const std::string& part, int count) {
+    std::string pixels;
+    std::string labels;
+    for (int example = 0; example < count; ++example) {
+      const int label = static_cast<int>(random_() % 4);
+      labels += static_cast<char>(label);
+      for (int pixel = 0; pixel < 36; ++pixel)
+        pixels += static_cast<char>(random_() % 180 + (pixel % 4 == label ? 75 : 0));
+    }
+    write_idx(folder_ / (part + "-images-idx3-ubyte"), {count, 6, 6}, pixels);
+    write_idx(folder_ / (part + "-labels-idx1-ubyte"), {count}, labels);
+  }
+
+  std::mt19937_64 random_{test::seed()};
+  fs::path folder_;
+};
+
+// Of a script that must end with this status.
+json json_of(Shell& shell, int expected_status = 0) {
+  const int status = shell.wait();
+  INFO(shell.out() + shell.err());
+  REQUIRE(status == expected_status);
+  return json::parse(shell.file("out.json"));
+}
+
+json trained(const Synthetic& data, const std::string& flags) {
+  Shell shell(data.with("ringfold train $S --json out.json " + flags));
+  return json_of(shell);
+}
+
+double last_loss(const json& result) { return result.at("history").back().at("loss"); }
+
+void check_refusal(const std::string& script, int status, const std::string& message) {
+  INFO(script);
+  Shell shell(script);
+  CHECK(shell.wait() == status);
+  const std::string err = shell.err();
+  CHECK_THAT(err, mentions(message));
+  CHECK(std::count(err.begin(), err.end(), '\n') == 1);
+}
+
+// Keeps the gradients of one pass.
+class RecordedPass final : public train::Pass {
+ public:
+  explicit RecordedPass(const train::Model& model) {
+    for (const train::Parameter& parameter : model.parameters)
+      gradients.emplace_back(parameter.values.count, NAN);
+  }
+  std::span<const std::uint64_t> examples() const override { return kIndices; }
+  int index() const override { return 0; }
+  float loss_scale() const override { return 4; }
+  Buffer gradient(std::size_t parameter) override { return gradients[parameter]; }
+  void ready(std::size_t /*parameter*/) override {}
+
+  std::vector<std::vector<float>> gradients;
+
+ private:
+  static constexpr std::uint64_t kIndices[] = {3, 1, 4, 15, 9};
+  void require_type(DataType /*type*/) const override {}
+};
+
+}  // namespace
+
+TEST_CASE("the model's gradients are the slopes of its loss") {
+  const Synthetic files;
+  const Dataset data = load_dataset(files.folder(), 1 << 20);
+  const Blas blas(std::nullopt);
+  Mlp mlp(blas, data, {7, 5}, test::seed());
+  const train::Model model = mlp.model();
+  RecordedPass pass(model);
+  RecordedPass ignored(model);
+  CHECK(mlp.backward(pass).weight == 5);
+  for (std::size_t i = 0; i < model.parameters.size(); ++i) {
+    const Buffer values = model.parameters[i].values;
+    for (std::size_t j = 0; j < values.count; ++j) {
+      float& value = static_cast<float*>(values.data)[j];
+      const float original = value;
+      const auto loss_at = [&](float offset) {
+        value = original + offset;
+        return mlp.backward(ignored).loss;
+      };
+      // A ReLU may bend on one side, and then the other side has the slope.
+      const double slope = pass.gradients[i][j] / pass.loss_scale();
+      const double above = (loss_at(1e-3F) - loss_at(0)) / 1e-3;
+      const double below = (loss_at(-1e-3F) - loss_at(0)) / -1e-3;
+      INFO(model.parameters[i].name << " " << j << ": " << slope << " " << above << " " << below);
+      REQUIRE(std::min(std::abs(above - slope), std::abs(below - slope)) < 3e-3);
+    }
+  }
+}
+
+TEST_CASE("train learns from IDX files, and sends what the bound says") {
+  const Synthetic data;
+  Shell shell(data.with("ringfold train $S --ranks 2 --epochs 2 --json out.json --plot out.svg"));
+  const json result = json_of(shell);
+  CHECK(result.at("test_accuracy") > 0.9);
+  CHECK(result.at("parameters") == kParameters);
+  CHECK(result.at("epochs") == 2);
+  CHECK(result.at("steps") == 2 * 13);
+  CHECK(result.at("examples_seen") == 2 * kExamples);
+  CHECK(result.at("bound_bytes") == 2 * 13 * 4 * kParameters);
+  CHECK(result.at("sent_bytes") == result.at("bound_bytes"));
+  CHECK(result.at("optimizer_bytes") == 8 * kParameters);
+  CHECK(result.at("seconds_per_epoch") > 0);
+  CHECK_THAT(shell.out(), mentions("MLP 36-24-16-4") && mentions("Test accuracy") &&
+                              mentions(result.at("parameters_hash")));
+  CHECK_THAT(shell.file("out.svg"), mentions(">Training loss</text>"));
+  CHECK(shell.err().empty());
+}
+
+TEST_CASE("train shows progress at a terminal", "[unsanitized]") {
+  const Synthetic data;
+  Shell shell(data.with("script -qec \"ringfold train $S --epochs 1\" /dev/null"));
+  CHECK(shell.wait() == 0);
+  CHECK_THAT(shell.out(), mentions("\repoch 1 of 1, step 1 of 13, loss "));
+}
+
+TEST_CASE("train reads gzipped files, other names and a list of files alike", "[unsanitized]") {
+  const Synthetic data;
+  Shell shell(data.with(R"(
+    mv data/train-images-idx3-ubyte data/train-images.idx3-ubyte; gzip data/t*images*
+    ringfold train $S --epochs 1 --json out.json
+    cd data; mv train-images* a; mv train-labels* b; mv t10k-images* c; mv t10k-labels* d
+    ringfold train $S --epochs 1 --data a,b,c,d --json ../list.json)"));
+  const json hash = trained(data, "--epochs 1").at("parameters_hash");
+  CHECK(json_of(shell).at("parameters_hash") == hash);
+  CHECK(json::parse(shell.file("list.json")).at("parameters_hash") == hash);
+}
+
+TEST_CASE("train refuses a bad data file, with its name and the cause") {
+  const Synthetic data;
+  const std::string images = "'data/train-images-idx3-ubyte' ";
+  const std::string zipped = "'data/train-images-idx3-ubyte.gz' ";
+  const std::pair<std::string, std::string> cases[] = {
+      {"truncate -s 1000 $I", images + "is truncated: it holds 984 of the 21636 values"},
+      {"truncate -s 9 $I", images + "is truncated: it ends within its header"},
+      {": >$I", images + "is truncated: it ends within its header"},
+      {"echo >>$I", images + "goes on after the 21636 values"},
+      {"echo '<html>' >$I", images + "is not an IDX file: it starts with 3c 68 74 6d"},
+      {R"(put 2 '\15' $I)", images + "holds floats"},
+      {R"(put 4 '\0\0\0\0' $I)", images + "is empty"},
+      {R"(put 4 '\377\377\377\377\377\377\377\377\377\377\377\377' $I)", images + "claims to hold"},
+      {"mv $I x; mv $L $I; mv x $L", images + "should hold images"},
+      {"cp $I $L", "'data/train-labels-idx1-ubyte' should hold labels"},
+      {"cp data/t10k-labels* $L",
+       images + "has 601 images, but 'data/train-labels-idx1-ubyte' has 300"},
+      {R"(put 11 '\3' $I; truncate -s 10834 $I)", "have 18 pixels, but those of 'data/t10k-images"},
+      {"gzip $I; truncate -s 5000 $I.gz", zipped + "is truncated"},
+      {"gzip $I; truncate -s -3 $I.gz", zipped + "is truncated"},
+      {"gzip $I; put $(($(wc -c <$I.gz) - 8)) 'bad!' $I.gz", zipped + "is damaged"},
+      {"rm $I", "'data' has no train-images-idx3-ubyte"},
+      {"rm $I; mkdir $I", "cannot read 'data/train-images-idx3-ubyte': Is a directory"},
+  };
+  for (const auto& [damage, message] : cases) {
+    check_refusal(data.with(R"(I=data/train-images-idx3-ubyte L=data/train-labels-idx1-ubyte
+                               put() { printf "$2" | dd of=$3 bs=1 seek=$1 conv=notrunc status=none; }
+                              )" +
+                            damage + "; ringfold train $S --ranks 2"),
+                  1, message);
+  }
+}
+
+TEST_CASE("train does not allocate what a false header claims", "[unsanitized]") {
+  const Synthetic data;
+  write_idx(data.folder() / "train-images-idx3-ubyte", {600, 1000, 1000}, "few");
+  check_refusal(data.with("ulimit -v 400000; ringfold train $S"), 1, "holds 3 of the 600000000");
+}
+
+TEST_CASE("the training commands refuse what cannot be done as typed", "[unsanitized]") {
+  const Synthetic data;
+  const std::pair<std::string, std::string> cases[] = {
+      {"train $S --batch 0", "--batch: '0' is not a whole number"},
+      {"train $S --learning-rate nan", "--learning-rate: 'nan' is not a number"},
+      {"train $S --optimizer adam", "is not one of: sgd, adamw, lars, lamb"},
+      {"train $S --hidden 8,,8", "--hidden: '' is not"},
+      {"train $S --hidden 16000000,16000000", "lower --hidden"},
+      {"train $S --top-k 0.1", "needs --compression top_k"},
+      {"train $S --warmup-epochs 10", "must be less than --decay-epochs"},
+      {"train $S --data nowhere", "'nowhere' is neither a folder nor"},
+      {"train $S --resume", "--resume needs a file"},
+      {"train $S --checkpoint no/such", "--checkpoint: cannot write 'no/such'"},
+      {"train $S --resume a --json a", "name the same file"},
+      {"train $S --reproducible --ranks 3", "eproducible"},
+      {"train $S --reproducible --compression one_bit", "compression"},
+      {"check $S --plant padding", "does no harm on one rank"},
+      {"scale sideways $S", "is not one of: strong, weak, time, batch"},
+      {"scale strong $S --target 0.5", "--target has no meaning for 'scale strong'"},
+      {"scale weak $S --ranks 2 --batch 400", "needs a batch of 800"},
+  };
+  for (const auto& [words, message] : cases)
+    check_refusal(data.with("ringfold " + words), 2, message);
+  for (const std::string command : {"train", "check", "scale weak"})
+    check_refusal(data.with("ringfold " + command + " $S --blas none.so"), 1,
+                  "needs a BLAS (none.so");
+  check_refusal(data.with("ringfold train $S --blas libm.so.6"), 1, "symbol: cblas_sgemm");
+}
+
+TEST_CASE("train refuses ranks that hold different data", "[unsanitized]") {
+  const Synthetic data;
+  const Synthetic other(kExamples, 299);
+  Shell shell(data.with("export S; mv data data0; cp -r " + other.folder().string() + R"( data1
+      ringfold run --ranks 2 -- sh -c 'ringfold train $S --data data$RANK')"));
+  CHECK(shell.wait() == 1);
+  CHECK_THAT(shell.err(), mentions("rank 1 has other data than rank 0"));
+}
+
+TEST_CASE("train sees each example once, and scores as one rank does", "[unsanitized]") {
+  const auto [examples, ranks] = GENERATE(table<int, int>({{kExamples, 7}, {10, 3}, {2, 3}}));
+  const Synthetic data(examples, examples);
+  const json alone = trained(data, "--epochs 1");
+  const json result = trained(data, "--epochs 1 --ranks " + std::to_string(ranks));
+  CHECK(result.at("examples_seen") == examples);
+  CHECK(result.at("test_accuracy") == alone.at("test_accuracy"));
+  CHECK(std::abs(last_loss(result) / last_loss(alone) - 1) < 1e-4);
+}
+
+TEST_CASE("reproducible training has one hash, however it is run", "[unsanitized]") {
+  const Synthetic data;
+  const std::string flags = "--reproducible --epochs 2 ";
+  const json hash = trained(data, flags).at("parameters_hash");
+  for (const char* way : {"--ranks 2", "--ranks 4", "--ranks 8", "-t 4", "--ranks 2 --bucket 1K",
+                          "--ranks 2 --zero 1"}) {
+    INFO(way);
+    CHECK(trained(data, flags + way).at("parameters_hash") == hash);
+  }
+  CHECK(trained(data, flags + "--seed 1").at("parameters_hash") != hash);
+
+  for (const std::string stop : {"--epochs 1", "--steps 17"}) {
+    Shell shell(data.with("ringfold train $S --reproducible --ranks 4 --checkpoint c " + stop +
+                          "\nringfold train $S --ranks 2 --resume c --json out.json " + flags));
+    const json resumed = json_of(shell);
+    CHECK(resumed.at("parameters_hash") == hash);
+    CHECK(resumed.at("examples_seen") == 2 * kExamples);
+    CHECK(resumed.at("steps") == (stop == "--epochs 1" ? 13 : 9));
+    CHECK(shell.err().empty());
+  }
+}
+
+TEST_CASE("train resumes on another number of ranks, sharded or not", "[unsanitized]") {
+  const Synthetic data;
+  const auto resumed_by = [&](const std::string& way) {
+    Shell shell(
+        data.with("ringfold train $S --ranks 2 --zero 1 --steps 5 --checkpoint c\n"
+                  "ringfold train $S --checkpoint c --resume --epochs 2 --json out.json " +
+                  way));
+    return last_loss(json_of(shell));
+  };
+  const double unbroken = last_loss(trained(data, "--ranks 2 --epochs 2"));
+  for (const char* way : {"--ranks 3 --zero 2", "--ranks 1"})
+    CHECK(std::abs(resumed_by(way) / unbroken - 1) < 1e-3);
+}
+
+TEST_CASE("train refuses a checkpoint that is not of this run", "[unsanitized]") {
+  const Synthetic data;
+  const Synthetic other(kExamples, 299);
+  const std::string save = "ringfold train $S --epochs 1 --checkpoint saved\n";
+  const std::string resume = "ringfold train $S --ranks 2 --epochs 1 --resume saved ";
+  for (const std::string& rest :
+       {"truncate -s -1 saved; " + resume, "rm saved; " + resume, resume + "--hidden 24,17",
+        resume + "--seed 1", resume + "--optimizer sgd",
+        resume + "--data " + other.folder().string()}) {
+    INFO(rest);
+    Shell shell(data.with(save + rest));
+    CHECK(shell.wait() > 0);
+    CHECK_THAT(shell.err(), mentions("saved"));
+  }
+  check_refusal(data.with(save + resume + "--clip 1"), 0, "warning: 'saved' was trained otherwise");
+}
+
+TEST_CASE("train learns with each optimizer and compression", "[unsanitized]") {
+  const Synthetic data;
+  for (const std::string way :
+       {"--optimizer sgd --base-batch 10 --warmup-epochs 1 --clip 5",
+        "--optimizer lars --learning-rate 0.2",
+        "--optimizer lamb --learning-rate 0.05 --weight-decay 0.01 --accumulate 3",
+        "--compression float16", "--compression bfloat16", "--compression one_bit",
+        "--compression top_k --top-k 0.1"}) {
+    INFO(way);
+    const json result = trained(data, "--ranks 2 --epochs 4 " + way);
+    CHECK(result.at("test_accuracy") > 0.85);
+    const double part =
+        result.at("sent_bytes").get<double>() / result.at("bound_bytes").get<double>();
+    CHECK((way.starts_with("--compression") ? part <= 0.5 : part == 1));
+  }
+}
+
+TEST_CASE("train counts the steps whose gradient is not finite", "[unsanitized]") {
+  const json result =
+      trained(Synthetic(), "--ranks 2 --epochs 2 --optimizer sgd --learning-rate 1e6");
+  CHECK(result.at("skipped_steps") > 0);
+}
+
+TEST_CASE("a planted extra send fails train's bound check", "[unsanitized]") {
+  const Synthetic data;
+  const bool planted = GENERATE(false, true);
+  const Arguments arguments{{{"--data", data.folder()}, {"--hidden", "8"}, {"--nthreads", "2"}}};
+  Job job(arguments);
+  const Workload work(arguments, job);
+  train::Traffic traffic[2];
+  work.run(job, [&](const Context& context) {
+    Replica replica(context, context.world(), work, work.recipe);
+    replica.backward = [&](train::Pass& pass) {
+      float extra[64] = {};
+      if (planted && replica.trainer.updates() == 1) replica.group.broadcast(extra, 1);
+      return replica.mlp.backward(pass);
+    };
+    traffic[replica.group.rank()] = run_training(replica, work, {.epochs = 1}).traffic;
+  });
+  for (const train::Traffic& seen : traffic) {
+    if (planted) {
+      CHECK_THROWS_WITH(require_within_bound(seen), mentions("256 bytes more than its due"));
+    } else {
+      CHECK_NOTHROW(require_within_bound(seen));
+    }
+  }
+}
+
+TEST_CASE("check passes the five checks in order") {
+  const Synthetic data;
+  const std::string way = GENERATE("--ranks 1", "--ranks 3", "--ranks 2 --reproducible");
+  Shell shell(data.with("ringfold check $S --steps 3 --json out.json " + way));
+  const json result = json_of(shell);
+  CHECK(result.at("passed") == true);
+  std::string names;
+  for (const json& row : result.at("rows")) names += row.at("name").get<std::string>() + " ";
+  CHECK(names == "gradients sampler units state performance ");
+  CHECK(result.at("rows").back().at("figures").at("examples_per_second") > 0);
+}
+
+TEST_CASE("check catches each planted fault", "[unsanitized]") {
+  const auto [fault, check] = GENERATE(table<std::string, int>({{"padding", 1},
+                                                                {"no_reshuffle", 1},
+                                                                {"mean_of_means", 2},
+                                                                {"sum_for_average", 0},
+                                                                {"drifting_buffer", 3}}));
+  INFO(fault);
+  const Synthetic data(600);
+  Shell shell(data.with("ringfold check $S --ranks 2 --steps 3 --json out.json --plant " + fault));
+  const json result = json_of(shell, 1);
+  CHECK(result.at("passed") == false);
+  const json& row = result.at("rows").at(check);
+  CHECK(row.at("passed") == false);
+  CHECK_THAT(shell.err(), mentions(row.at("name")));
+  CHECK(result.at("rows").at(check == 1 ? 3 : 1).at("passed") == true);
+}
+
+TEST_CASE("scale runs strong and weak scaling, and says if ranks outnumber cores",
+          "[unsanitized]") {
+  const Synthetic data;
+  const std::string experiment = GENERATE("strong", "weak");
+  Shell shell(
+      data.with("CPU=$(taskset -cp $$ | grep -o '[0-9]*$'); taskset -c $CPU ringfold scale " +
+                experiment + " $S --ranks 3 --steps 4 --runs 3 --json out.json --plot out.svg"));
+  const json result = json_of(shell);
+  CHECK(result.at("experiment") == experiment);
+  CHECK(result.at("ranks_outnumber_cores") == true);
+  const json& rows = result.at("rows");
+  REQUIRE(rows.size() == 3);
+  for (int ranks = 1; ranks <= 3; ++ranks) {
+    const json& row = rows[ranks - 1];
+    const double speedup = row.at("examples_per_second").get<double>() /
+                           rows[0].at("examples_per_second").get<double>();
+    CHECK(row.at("ranks") == ranks);
+    CHECK(row.at("batch") == (experiment == "weak" ? 50 * ranks : 50));
+    CHECK(std::abs(row.at("efficiency").get<double>() * ranks / speedup - 1) < 1e-9);
+  }
+  for (const std::string& text : {shell.out(), shell.file("out.svg")})
+    CHECK_THAT(
+        text, mentions(experiment.substr(1) + " scaling") && mentions("2 or more ranks outnumber"));
+}
+
+TEST_CASE("scale times runs to a target, and gives no figure for one out of reach",
+          "[unsanitized]") {
+  const Synthetic data;
+  const std::string command =
+      "ringfold scale time $S --ranks 2 --runs 3 --reproducible --json out.json --plot out.svg";
+  Shell shell(data.with(command));
+  const json rows = json_of(shell).at("rows");
+  REQUIRE(rows.size() == 2);
+  CHECK(rows[0].at("steps") == rows[1].at("steps"));
+  for (const json& row : rows) {
+    CHECK(row.at("reached") == 3);
+    CHECK(row.at("lowest_seconds") < row.at("seconds"));
+    CHECK(row.at("seconds") < row.at("highest_seconds"));
+  }
+  Shell hopeless(data.with(command + " --epochs 1 --learning-rate 1e-9"));
+  const json row = json_of(hopeless).at("rows").back();
+  CHECK(row.at("reached") == 0);
+  CHECK(row.at("seconds").is_null());
+  CHECK_THAT(hopeless.file("out.svg"), !mentions("nan") && !mentions("inf"));
+}
+
+TEST_CASE("scale sets steps against batch size, beside the noise scale", "[unsanitized]") {
+  const Synthetic data;
+  Shell shell(data.with(
+      "ringfold scale batch $S --ranks 2 --batches 128,2 --json out.json --plot out.svg"));
+  const json result = json_of(shell);
+  const json& rows = result.at("rows");
+  REQUIRE(rows.size() == 2);
+  CHECK(rows[0].at("steps") > rows[1].at("steps"));
+  CHECK(rows[0].at("examples") < rows[1].at("examples"));
+  CHECK(result.at("noise_scale") > 0);
+  CHECK_THAT(shell.file("out.svg"), mentions(">noise scale, "));
+}
+
+TEST_CASE("scale's estimates find what is known") {
+  CHECK(trimmed_mean({5, INFINITY, 1, 3, 4}) == 4);
+  CHECK(std::isinf(trimmed_mean({5, INFINITY, 1, INFINITY})));
+  const Point curve[] = {{10, 550}, {100, 100}, {200, INFINITY}};
+  CHECK(std::abs(fit_least_steps(curve, 100) - 50) < 1e-9);
+
+  // One parameter, whose gradient for an example has mean 2 and variance 100.
+  std::mt19937_64 random(test::seed());
+  std::vector<GradientSums> steps(20000);
+  for (GradientSums& step : steps) {
+    double total = 0;
+    for (const double count : {3, 8, 20}) {
+      const double sum = std::normal_distribution(2 * count, 10 * std::sqrt(count))(random);
+      total += sum;
+      step = {step.examples + count, step.squared_examples + count * count,
+              step.squared_norms + sum * sum, total * total};
+    }
+  }
+  CHECK(std::abs(noise_scale(steps) / 25 - 1) < 0.1);
+}
+
+TEST_CASE("one epoch of Fashion-MNIST passes 80%", "[unsanitized]") {
+  Shell shell("ringfold run --ranks 2 -- ringfold train --epochs 1 --json out.json");
+  const json result = json_of(shell);
+  CHECK(result.at("ranks") == 2);
+  CHECK(result.at("test_accuracy") > 0.8);
+  CHECK(result.at("examples_seen") == 60000);
+  CHECK(result.at("sent_bytes") == result.at("bound_bytes"));
+  CHECK_THAT(shell.out(), mentions("MLP 784-256-128-100-10") && mentions("Zalando"));
+}
+
+TEST_CASE("the default run on Fashion-MNIST reaches 88%", "[long]") {
+  Shell shell("ringfold train --ranks 2 --json out.json");
+  CHECK(json_of(shell).at("test_accuracy") >= 0.88);
+}
+
+TEST_CASE("an epoch of Fashion-MNIST has one hash, and 60,000 examples on 7 ranks", "[long]") {
+  const auto epoch = [](const std::string& flags) {
+    Shell shell("ringfold train --epochs 1 --json out.json " + flags);
+    return json_of(shell);
+  };
+  const json hash = epoch("--reproducible").at("parameters_hash");
+  for (const std::string ranks : {"2", "4", "8"})
+    CHECK(epoch("--reproducible --ranks " + ranks).at("parameters_hash") == hash);
+  const json small_buckets = epoch("--reproducible --ranks 2 --bucket 128K");
+  CHECK(small_buckets.at("parameters_hash") == hash);
+  CHECK(small_buckets.at("overlapped_buckets") > 0);
+  CHECK(epoch("--ranks 7").at("examples_seen") == 60000);
+}
