@@ -21,8 +21,9 @@ std::vector<std::string> fault_names() {
 }
 
 std::optional<Fault> parse_fault(const Arguments& arguments) {
-  if (!arguments.has("--plant")) return std::nullopt;
-  return all_faults()[parse_choice("--plant", *arguments.text("--plant"), fault_names())];
+  const auto name = arguments.text("--plant");
+  if (!name) return std::nullopt;
+  return all_faults()[parse_choice("--plant", *name, fault_names())];
 }
 
 train::CheckOptions parse_options(const Arguments& arguments) {

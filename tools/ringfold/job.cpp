@@ -110,8 +110,9 @@ int Job::local_ranks() const {
 
 std::optional<OutputFile> Job::output_file(const Arguments& arguments,
                                            const std::string& flag) const {
-  if (!arguments.has(flag) || !(launch_ || is_first_rank())) return std::nullopt;
-  return OutputFile(flag, *arguments.text(flag));
+  const auto path = arguments.text(flag);
+  if (!path || !(launch_ || is_first_rank())) return std::nullopt;
+  return OutputFile(flag, *path);
 }
 
 int Job::run(Modes modes, const RankMain& rank_main) {

@@ -30,10 +30,11 @@ double default_rate(OptimizerKind kind) {
 template <typename Enum>
 std::optional<Enum> choice(const Arguments& arguments, const std::string& flag,
                            std::initializer_list<Enum> all) {
-  if (!arguments.has(flag)) return std::nullopt;
+  const auto name = arguments.text(flag);
+  if (!name) return std::nullopt;
   std::vector<std::string> names;
   for (const Enum value : all) names.emplace_back(to_string(value));
-  return all.begin()[parse_choice(flag, *arguments.text(flag), names)];
+  return all.begin()[parse_choice(flag, *name, names)];
 }
 
 void parse_optimizer(const Arguments& arguments, train::TrainerOptions& options) {

@@ -14,13 +14,12 @@ train::Notes notes_for(const Workload& work) {
           {"recipe", work.recipe.describe()}};
 }
 
-void resume(Replica& replica, const Workload& work, const TrainPlan& plan) {
-  const std::string& path = *plan.resume;
+void resume(Replica& replica, const Workload& work, const std::string& path, bool prints) {
   train::Notes saved = replica.trainer.load(path, &replica.sampler);
   train::Notes own = notes_for(work);
   if (saved["data"] != own["data"])
     throw Failure(fmt::format("'{}' was not trained on {}", path, work.data.name));
-  if (!plan.prints) return;
+  if (!prints) return;
   if (saved["recipe"] != own["recipe"])
     complain(fmt::format("warning: '{}' was trained otherwise: {}", path, saved["recipe"]));
   const auto [epoch, batch] = replica.sampler.position();
@@ -110,7 +109,7 @@ TrainResult run_training(Replica& replica, const Workload& work, const TrainPlan
   TrainResult result{.ranks = replica.group.size()};
   result.ranks_outnumber_cores = work.first_crowded_size(replica.group) <= result.ranks;
   result.parameters = count_parameters(layer_widths(work.data, work.recipe.hidden));
-  if (plan.resume) resume(replica, work, plan);
+  if (plan.resume) resume(replica, work, *plan.resume, plan.prints);
   result.examples_seen = examples_before(replica.sampler);
 
   const auto save = [&] {
