@@ -44,8 +44,9 @@ void Accumulator::begin_pass(std::size_t pass, bool last) {
   if (static_cast<std::size_t>(level_) > levels_.size()) {
     allocating([&] { levels_.emplace_back(layout_.elements()); });
   }
-  exchanges_ = alone || last;
-  if (exchanges_) exchange_.begin_round(!alone || pass == 0, loss_scale_);
+  // Error feedback needs the step's weight, which is known only after the last pass.
+  exchanges_ = (alone || last) && options_.compression == Compression::none;
+  if (exchanges_) exchange_.begin_round(!alone || pass == 0);
   order_.restart();
   asked_.assign(layout_.parameters(), false);
 }

@@ -28,7 +28,8 @@ class Accumulator final : private Pass {
   Accumulator(const Model& model, const Layout& layout, const TrainerOptions& options,
               Exchange& exchange);
 
-  // There is at least one pass. Returns this rank's total, with the exchange's results in place.
+  // There is at least one pass. Returns this rank's total, with the exchange's results in place,
+  // or with compression, the sums that are yet to be exchanged.
   Tally run(std::span<const MicroBatch> passes, float loss_scale, const Backward& backward);
 
   int overlapped_buckets() const { return overlapped_; }

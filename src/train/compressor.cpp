@@ -64,23 +64,23 @@ std::size_t Compressor::packet_words(std::size_t elements) const {
   return 2 * static_cast<std::size_t>(std::ceil(fraction_ * static_cast<double>(elements)));
 }
 
-void Compressor::round(Range bucket, float loss_scale, Floats sums, const Buffer& rounded) {
-  add(residual(bucket), sums, loss_scale);
+void Compressor::round(Range bucket, float unit, Floats sums, const Buffer& rounded) {
+  add(residual(bucket), sums, unit);
   narrow(sums, rounded);
   widen(rounded, pending(bucket));
   add(pending(bucket), sums, -1);
-  scale(sums, pending(bucket), 1 / loss_scale);
+  scale(sums, pending(bucket), 1 / unit);
 }
 
-void Compressor::pack(Range bucket, float loss_scale, Floats sums, Packet packet) {
-  add(residual(bucket), sums, loss_scale);
+void Compressor::pack(Range bucket, float unit, Floats sums, Packet packet) {
+  add(residual(bucket), sums, unit);
   if (kind_ == Compression::one_bit) {
     pack_signs(sums, packet);
   } else {
     pack_largest(sums, packet);
   }
   unpack(packet, sums, -1);
-  scale(sums, pending(bucket), 1 / loss_scale);
+  scale(sums, pending(bucket), 1 / unit);
 }
 
 // Pairs of an index and a value. Of equal magnitudes, the first are taken.

@@ -20,15 +20,15 @@ class Compressor {
   // they are and so are reduced rather than gathered.
   std::size_t packet_words(std::size_t elements) const;
 
-  // Both compress `sums`, which are a bucket's and carry `loss_scale`, and spoil them.
-  void round(Range bucket, float loss_scale, Floats sums, const Buffer& rounded);
-  void pack(Range bucket, float loss_scale, Floats sums, Packet packet);
+  // Both compress a bucket's `sums`, and spoil them. The step will divide the sums by `unit`.
+  void round(Range bucket, float unit, Floats sums, const Buffer& rounded);
+  void pack(Range bucket, float unit, Floats sums, Packet packet);
   // sums += factor * what the packet stands for
   void unpack(Packet packet, Floats sums, float factor = 1) const;
 
   // Takes this step's errors as the residual. A step that is skipped leaves no trace.
   void commit() { residual_.swap(pending_); }
-  // What this rank has yet to send, without the loss scale.
+  // What this rank has yet to send, in the units of the combined gradient.
   Floats residual(Range range) { return Floats(residual_).subspan(range.first, range.count); }
 
   std::size_t bytes() const { return 4 * (residual_.size() + pending_.size() + keys_.size()); }

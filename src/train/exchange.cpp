@@ -91,9 +91,8 @@ Buffer Exchange::narrow_room(std::size_t parameter, DataType type) {
   return {room(bucket).narrow + (first - layout_.buckets()[bucket].elements.first), count, type};
 }
 
-void Exchange::begin_round(bool first, float loss_scale) {
+void Exchange::begin_round(bool first) {
   first_round_ = first;
-  loss_scale_ = loss_scale;
   collected_ = 0;
 }
 
@@ -103,6 +102,13 @@ void Exchange::finish_round() {
   while (!in_flight_.empty()) collect_oldest();
   const std::size_t last = layout_.buckets().size() - 1;
   collect(last, call(last, nullptr));
+}
+
+void Exchange::compress_round(float unit) {
+  unit_ = unit;
+  begin_round(true);
+  for (std::size_t bucket = 0; bucket + 1 < layout_.buckets().size(); ++bucket) start(bucket);
+  finish_round();
 }
 
 int Exchange::poll() {
@@ -124,7 +130,7 @@ CallReport Exchange::call(std::size_t index, Request* request) {
   if (!held.packets.empty()) {
     const std::size_t words = held.packets.size() / team_.size;
     const Packet own = held.packets.subspan(words * team_.rank, words);
-    compressor_.pack(bucket.elements, loss_scale_, held.sums, own);
+    compressor_.pack(bucket.elements, unit_, held.sums, own);
     return issue([&] { return group.all_gather(own, held.packets); },
                  [&] { return group.all_gather_async(own, held.packets); });
   }
@@ -135,7 +141,7 @@ CallReport Exchange::call(std::size_t index, Request* request) {
     if (options_.compression == Compression::none) {
       narrow(held.sums, wire);
     } else {
-      compressor_.round(bucket.elements, loss_scale_, held.sums, wire);
+      compressor_.round(bucket.elements, unit_, held.sums, wire);
     }
   }
   // These two algorithms add the ranks in the tree order, whatever the size and the layout.

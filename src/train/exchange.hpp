@@ -24,10 +24,12 @@ class Exchange {
   Buffer narrow_room(std::size_t parameter, DataType type);
 
   // A round reduces every bucket once. Only sharded gradients take several a step, which add up.
-  void begin_round(bool first, float loss_scale);
+  void begin_round(bool first);
   // Buckets start in order. finish_round() takes the last one, and waits for all.
   void start(std::size_t bucket);
   void finish_round();
+  // With compression, a whole round at once. The step will divide the results by `unit`.
+  void compress_round(float unit);
   // How many of the round's buckets have been reduced by now.
   int poll();
   // After the group has been aborted: returns once no call uses the buckets.
@@ -75,7 +77,7 @@ class Exchange {
   std::vector<std::vector<float>> shards_;
 
   bool first_round_ = true;
-  float loss_scale_ = 1;
+  float unit_ = 1;
   std::size_t collected_ = 0;
   // Last, so that the calls end before their memory does.
   std::deque<Request> in_flight_;

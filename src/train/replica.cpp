@@ -140,7 +140,9 @@ StepReport Replica::run(const std::vector<MicroBatch>& passes, const Sampler* sa
     return report;
   }
 
-  gradient_factor_ = 1 / ((options.combine == Combine::average ? weight : 1) * scaler.scale);
+  const double unit = (options.combine == Combine::average ? weight : 1) * scaler.scale;
+  if (options.compression != Compression::none) exchange.compress_round(static_cast<float>(unit));
+  gradient_factor_ = 1 / unit;
   const double norm = report.gradient_norm = gradient_factor_ * updater.measure_gradient();
   constexpr double kLargest = std::numeric_limits<float>::max();
   const bool finite = norm <= kLargest && gradient_factor_ <= kLargest && std::isfinite(weight);

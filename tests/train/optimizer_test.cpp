@@ -310,6 +310,29 @@ TEST_CASE("compression sends less, and error feedback sends the rest later") {
   });
 }
 
+TEST_CASE("what compression has held back counts the same whatever the next step's weight") {
+  check_training(2, [](Context& context, Communicator& world) {
+    for (const Compression kind : kCompressions) {
+      // The means are the same in each run, and powers of two change no rounding.
+      const auto sent_with = [&](const Doubles& weights) {
+        const Tensors tensors({300, 5});
+        Trainer trainer(context, world, tensors.model,
+                        {.loss_scale = {16}, .bucket_bytes = 1, .compression = kind});
+        for (const double weight : weights) {
+          trainer.step(1, [&](Pass& pass) {
+            tensors.deliver(pass, noisy(305, 2 * trainer.updates() + world.rank(), weight));
+            return Tally{.weight = weight};
+          });
+        }
+        EXPECT(trainer.updates() == weights.size());
+        return doubles(trainer.last_gradient());
+      };
+      EXPECT(distance(sent_with({256, 1}), sent_with({1, 1})) < 1e-6);
+      EXPECT(distance(sent_with({1, 256}), sent_with({1, 1})) < 1e-6);
+    }
+  });
+}
+
 TEST_CASE("the model learns with each compression, and a sharded optimizer") {
   check_training(3, [](Context& context, Communicator& world) {
     for (const Compression kind : kCompressions) {
