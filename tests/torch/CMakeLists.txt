@@ -13,8 +13,9 @@ if(NOT EXISTS ${python})
   return()
 endif()
 
-file(GLOB adapter CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/adapters/torch/*.*
-     ${PROJECT_SOURCE_DIR}/src/adapters/torch/ringfold/*.*)
+file(GLOB_RECURSE adapter CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/adapters/torch/*.[ch]pp
+     ${PROJECT_SOURCE_DIR}/src/adapters/torch/*.py ${PROJECT_SOURCE_DIR}/src/adapters/torch/*.pyi
+     ${PROJECT_SOURCE_DIR}/src/adapters/torch/*.txt)
 # It follows the product, so that all but the adapter comes from ccache.
 add_custom_command(
   OUTPUT installed
@@ -38,6 +39,7 @@ endfunction()
 add_pytest("calls, groups, errors and endings" async collectives errors groups messages process)
 add_pytest("the package" package)
 add_pytest("each parallelism matches one process" parallelisms)
+add_pytest("exact training and its checks" sampler loss checks checkpoints)
 add_pytest("Hugging Face" hugging_face)
 add_pytest("PyTorch's own suite" pytorch_suite)
 

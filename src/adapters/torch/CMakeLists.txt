@@ -33,12 +33,19 @@ target_link_libraries(ringfold_torch PRIVATE ringfold::ringfold ringfold_pytorch
 set_target_properties(ringfold_torch PROPERTIES OUTPUT_NAME _C UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
                                                 INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 
+# Of PyTorch it takes only the copy of pybind11, so it compiles quickly and fits any version.
+Python_add_library(ringfold_torch_sampler MODULE WITH_SOABI
+  sampler/module.cpp ${PROJECT_SOURCE_DIR}/src/train/sampler.cpp)
+target_include_directories(ringfold_torch_sampler PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ringfold_torch_sampler SYSTEM PRIVATE ${RINGFOLD_TORCH_INCLUDE_DIRS})
+set_target_properties(ringfold_torch_sampler PROPERTIES OUTPUT_NAME _sampler)
+
 if(SKBUILD)
   file(CONFIGURE OUTPUT built_for.json CONTENT [[
 {"version": "@RINGFOLD_TORCH_VERSION@", "commit": "@RINGFOLD_TORCH_COMMIT@", "cuda": "@RINGFOLD_TORCH_CUDA@"}
 ]])
-  install(TARGETS ringfold_torch LIBRARY DESTINATION .)
+  install(TARGETS ringfold_torch ringfold_torch_sampler LIBRARY DESTINATION .)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/built_for.json DESTINATION .)
 else()
-  set_target_properties(ringfold_torch PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(ringfold_torch ringfold_torch_sampler PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
