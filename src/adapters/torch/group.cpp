@@ -219,6 +219,7 @@ Group::LanePtr Group::lane_for(c10::Device device, int peer) try {
 std::vector<Group::LanePtr> Group::all_lanes() const {
   std::vector<LanePtr> all;
   const std::lock_guard lock(mutex_);
+  all.reserve(lanes_.size());
   for (const auto& [peer, lane] : lanes_) all.push_back(lane);
   return all;
 }
