@@ -78,12 +78,10 @@ void DeviceWatch::run() {
       });
     }
 
-    if (moved) {
-      last_moved = Clock::now();
-    } else if (pumps && now - last_moved < kYieldTime) {
+    if (!moved && pumps && now - last_moved < kYieldTime) {
       std::this_thread::yield();
-    } else if (bell_->wait_for(pumps ? std::min((now - last_moved) / 4, kLongestNap)
-                                     : next_inspection - now)) {
+    } else if (moved || bell_->wait_for(pumps ? std::min((now - last_moved) / 4, kLongestNap)
+                                              : next_inspection - now)) {
       last_moved = Clock::now();
     }
   }
