@@ -27,7 +27,7 @@ Tally Accumulator::run(std::span<const MicroBatch> passes, float loss_scale,
     const double weight = tallies[pass].weight;
     require(std::isfinite(weight) && weight >= 0,
             "a pass returned a weight of {}, which must be finite, and 0 or more", weight);
-    end_pass();
+    end_pass(passes[pass].idle);
   }
   return tree_sum(tallies);
 }
@@ -51,15 +51,18 @@ void Accumulator::begin_pass(std::size_t pass, bool last) {
   asked_.assign(layout_.parameters(), false);
 }
 
-void Accumulator::end_pass() {
+void Accumulator::end_pass(bool idle) {
   if (exchanges_) overlapped_ = exchange_.poll();
   for (std::size_t parameter = layout_.parameters(); parameter-- > 0;) {
     if (order_.is_marked(parameter)) continue;
     if (asked_[parameter]) {
       ready(parameter);
     } else {
-      std::ranges::fill(level(level_, parameter), 0.0F);
-      deliver(parameter);
+      const Parameter& own = model_.parameters[parameter];
+      require(idle || own.gradient.count == 0,
+              "'{}' has a gradient of its own, but the pass marked it neither ready nor unused",
+              own.name);
+      unused(parameter);
     }
   }
   if (exchanges_) exchange_.finish_round();
@@ -95,6 +98,14 @@ void Accumulator::ready(std::size_t parameter) {
   deliver(parameter);
 }
 
+void Accumulator::unused(std::size_t parameter) {
+  const bool marked = order_.is_marked(parameter);
+  require(!marked, "the gradient of '{}' was marked unused after it had been marked",
+          model_.parameters[parameter].name);
+  std::ranges::fill(level(level_, parameter), 0.0F);
+  deliver(parameter);
+}
+
 void Accumulator::deliver(std::size_t parameter) {
   for (int upper = level_; upper > level_ - merges_; --upper) {
     add(level(upper, parameter), level(upper - 1, parameter));
@@ -106,22 +117,12 @@ void Accumulator::deliver(std::size_t parameter) {
   exchange_.poll();
 }
 
-void Accumulator::require_type(DataType type) const {
-  require_gradient_type(type, options_.gradient_type);
-}
-
 Tally tree_sum(std::span<const Tally> tallies) {
   if (tallies.size() == 1) return tallies[0];
   const std::size_t half = std::bit_floor(tallies.size() - 1);
   const Tally low = tree_sum(tallies.first(half));
   const Tally high = tree_sum(tallies.subspan(half));
   return {low.loss + high.loss, low.weight + high.weight};
-}
-
-void require_gradient_type(DataType asked, DataType actual) {
-  if (asked == actual) return;
-  fail(ErrorCode::invalid_argument, "the gradients are {}, not {}", to_string(actual),
-       to_string(asked));
 }
 
 }  // namespace ringfold::train::detail

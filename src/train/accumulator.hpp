@@ -32,6 +32,8 @@ class Accumulator final : private Pass {
   // or with compression, the sums that are yet to be exchanged.
   Tally run(std::span<const MicroBatch> passes, float loss_scale, const Backward& backward);
 
+  // Those of the last run() that were not idle.
+  int passes() const { return index_; }
   int overlapped_buckets() const { return overlapped_; }
   std::size_t bytes() const { return levels_.size() * layout_.elements() * sizeof(float); }
 
@@ -41,10 +43,10 @@ class Accumulator final : private Pass {
   float loss_scale() const override { return loss_scale_; }
   Buffer gradient(std::size_t parameter) override;
   void ready(std::size_t parameter) override;
-  void require_type(DataType type) const override;
+  void unused(std::size_t parameter) override;
 
   void begin_pass(std::size_t pass, bool last);
-  void end_pass();
+  void end_pass(bool idle);
   Floats level(int number, std::size_t parameter);
   void deliver(std::size_t parameter);
 
@@ -69,7 +71,5 @@ class Accumulator final : private Pass {
 
 // In the library's tree order.
 Tally tree_sum(std::span<const Tally> tallies);
-
-void require_gradient_type(DataType asked, DataType actual);
 
 }  // namespace ringfold::train::detail

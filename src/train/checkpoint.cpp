@@ -81,11 +81,19 @@ std::string fingerprint_of(const Sampler& sampler) {
   return fmt::format("{:016x}", sampler.fingerprint());
 }
 
+// The options, beyond the optimizer's, on which a reproducible run's bits depend.
+Metadata reproducible_options(const TrainerOptions& options) {
+  if (!options.reproducible) return {};
+  return {{"reproducible.micro_batches", std::to_string(options.micro_batches)},
+          {"reproducible.gradient_type", std::string(to_string(options.gradient_type))}};
+}
+
 Metadata metadata_of(const Replica& replica, const Sampler* sampler, const Notes& notes) {
   Metadata metadata{{"optimizer", std::string(to_string(replica.options.optimizer.kind))},
                     {"updates", std::to_string(replica.updates)},
                     {"loss_scale", fmt::format("{}", replica.scaler.scale)},
                     {"loss_scale.clean_updates", std::to_string(replica.scaler.clean_updates)}};
+  metadata.merge(reproducible_options(replica.options));
   if (sampler != nullptr) {
     metadata["sampler"] = summary_of(sampler->options());
     metadata["sampler.fingerprint"] = fingerprint_of(*sampler);
@@ -153,11 +161,18 @@ Progress read_progress(const std::string& path, const std::vector<Fact>& facts,
 
 // The residual is optional on both sides, so that compression can be turned on and off.
 void require_fit(const std::string& path, const Header& header, const std::vector<Entry>& entries,
-                 OptimizerKind kind) {
+                 const TrainerOptions& options) {
+  const OptimizerKind kind = options.optimizer.kind;
   const auto saved = header.metadata.find("optimizer");
   const std::string saved_kind = saved == header.metadata.end() ? "none" : saved->second;
   require(saved_kind == to_string(kind), "'{}' is for another optimizer: {:.40}, not {}", path,
           saved_kind, to_string(kind));
+  for (const auto& [key, value] : reproducible_options(options)) {
+    const auto found = header.metadata.find(key);
+    if (found == header.metadata.end()) continue;
+    require(found->second == value, "'{}' would resume with other bits: its {} is {:.40}, not {}",
+            path, key, found->second, value);
+  }
   std::set<std::string> names;
   for (const Entry& entry : entries) {
     names.insert(entry.name);
@@ -223,15 +238,15 @@ Notes load_checkpoint(Replica& replica, const std::string& path, Sampler* sample
   std::vector<Fact> metadata;
   team.on_root([&] {
     const CheckpointReader reader(path, entries.size() + replica.layout.parameters());
-    const Header& header = reader.header();
-    require_fit(path, header, entries, replica.options.optimizer.kind);
-    for (const auto& [key, value] : header.metadata) metadata.push_back({key, value});
+    std::map<std::string, std::span<std::byte>> places;
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      const auto found = header.tensors.find(entries[i].name);
-      staging[i] = found != header.tensors.end()
-                       ? reader.read(found->second)
-                       : std::vector<std::byte>(bytes_of(entries[i].values));
+      staging[i].resize(entries[i].count * entries[i].values.element_bytes);
+      places[entries[i].name] = staging[i];
     }
+    // Damage is looked for first, as it could pass for another model.
+    reader.read(places);
+    require_fit(path, reader.header(), entries, replica.options);
+    for (const auto& [key, value] : reader.header().metadata) metadata.push_back({key, value});
   });
   team.share(metadata);
   Progress progress;

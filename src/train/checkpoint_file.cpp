@@ -61,7 +61,6 @@ CheckpointReader::CheckpointReader(const std::string& path, std::size_t expected
     // The limit leaves room for the longest notes and names, with every character escaped.
     : file_(path), header_(read_header(file_, (16 << 20) + 1024 * expected_tensors)) {
   check_version();
-  check_sum();
 }
 
 void CheckpointReader::check_version() const {
@@ -79,25 +78,22 @@ void CheckpointReader::check_version() const {
   }
 }
 
-void CheckpointReader::check_sum() const {
+void CheckpointReader::read(const std::map<std::string, std::span<std::byte>>& places) const {
   std::vector<std::byte> chunk(std::min<std::uint64_t>(file_.size(), 1 << 20));
   const std::string actual = checksum(header_, [&](const std::string& name, Crc64& crc) {
     const TensorInfo& tensor = header_.tensors.at(name);
-    for (std::uint64_t first = tensor.begin; first < tensor.end; first += chunk.size()) {
-      const std::size_t bytes = std::min<std::uint64_t>(chunk.size(), tensor.end - first);
-      file_.read(header_.data_offset + first, chunk.data(), bytes);
-      crc.add_bytes(chunk.data(), bytes);
+    const auto place = places.find(name);
+    const bool kept = place != places.end() && place->second.size() == tensor.end - tensor.begin;
+    const std::span<std::byte> room = kept ? place->second : std::span(chunk);
+    for (std::uint64_t first = tensor.begin; first < tensor.end; first += room.size()) {
+      const std::size_t bytes = std::min<std::uint64_t>(room.size(), tensor.end - first);
+      file_.read(header_.data_offset + first, room.data(), bytes);
+      crc.add_bytes(room.data(), bytes);
     }
   });
   const auto stated = header_.metadata.find(kChecksumKey);
   require(stated != header_.metadata.end() && stated->second == actual,
           "'{}' is damaged: its checksum does not match its contents", file_.path());
-}
-
-std::vector<std::byte> CheckpointReader::read(const TensorInfo& tensor) const {
-  std::vector<std::byte> bytes(tensor.end - tensor.begin);
-  file_.read(header_.data_offset + tensor.begin, bytes.data(), bytes.size());
-  return bytes;
 }
 
 }  // namespace ringfold::train::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,15 +23,16 @@ void write_checkpoint(const std::string& path, Metadata metadata, std::vector<Te
 
 class CheckpointReader {
  public:
-  // Throws unless the file is whole and of a known version. It needs little memory to tell.
+  // Throws unless the file has a sound header and a known version.
   CheckpointReader(const std::string& path, std::size_t expected_tensors);
 
   const Header& header() const { return header_; }
-  std::vector<std::byte> read(const TensorInfo& tensor) const;
+  // Fills each place for which the file has a tensor of that name and size, and throws if the file
+  // is damaged. Other tensors take little memory, whatever size they claim.
+  void read(const std::map<std::string, std::span<std::byte>>& places) const;
 
  private:
   void check_version() const;
-  void check_sum() const;
 
   InputFile file_;
   Header header_;

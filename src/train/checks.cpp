@@ -1,5 +1,6 @@
 #include "checks.hpp"
 
+#include <charconv>
 #include <cmath>
 
 #include "errors.hpp"
@@ -34,15 +35,44 @@ void require_valid_and_alike(detail::Team& team, const Backward& backward,
 }
 
 void share(detail::Team& team, CheckResult& result) {
-  team.group.broadcast(std::span(&result.passed, 1), 0);
-  team.share(result.detail);
-  std::uint64_t figures = result.figures.size();
-  team.group.broadcast(std::span(&figures, 1), 0);
-  result.figures.resize(figures);
-  for (auto& [name, value] : result.figures) {
-    team.share(name);
-    team.group.broadcast(std::span(&value, 1), 0);
+  std::vector<detail::Fact> facts{{result.passed ? "passed" : "failed", result.detail}};
+  for (const auto& [name, value] : result.figures)
+    facts.push_back({name, fmt::format("{}", value)});
+  team.share(facts);
+  result.passed = facts[0].name == "passed";
+  result.detail = facts[0].value;
+  result.figures.clear();
+  for (const auto& [name, text] : std::span(facts).subspan(1)) {
+    Figure& figure = result.figures.emplace_back(Figure{name});
+    std::from_chars(text.data(), text.data() + text.size(), figure.value);
   }
+}
+
+std::vector<CheckResult> run_all(const Context& context, detail::Team& team, const Model& model,
+                                 const Backward& backward, CheckOptions options,
+                                 const detail::Snapshot& start) {
+  // A step would refuse this. The first check reports it instead, so that the others can run.
+  const std::string misscaled = detail::scaling_fault(options.trainer.schedule, options.sampler);
+  if (!misscaled.empty()) options.trainer.schedule.batch = options.sampler.batch;
+  const detail::Subject subject{context, team, team.group.split(team.rank), model, backward,
+                                options, start};
+  const std::pair<const char*, CheckResult (*)(const detail::Subject&)> checks[] = {
+      {"gradients", detail::check_gradients},
+      {"sampler", detail::check_sampler},
+      {"units", detail::check_units},
+      {"state", detail::check_state},
+      {"performance", detail::check_performance}};
+  std::vector<CheckResult> results;
+  for (const auto& [name, check] : checks) {
+    results.push_back(check(subject));
+    results.back().name = name;
+    share(team, results.back());
+  }
+  if (!misscaled.empty() && results[0].passed) {
+    results[0].passed = false;
+    results[0].detail = misscaled;
+  }
+  return results;
 }
 
 }  // namespace
@@ -52,30 +82,20 @@ std::vector<CheckResult> run_checks(const Context& context, Communicator group, 
   detail::Team team(context, std::move(group));
   detail::validate(team, model, options.trainer);
   require_valid_and_alike(team, backward, options);
-  for (const Buffer& values : detail::tensors_of(model)) team.group.broadcast(values, 0);
-  const detail::Snapshot start(detail::tensors_of(model));
-  const detail::Subject subject{context, team, team.group.split(team.rank), model, backward,
-                                options, start};
-
-  const std::pair<const char*, CheckResult (*)(const detail::Subject&)> checks[] = {
-      {"gradients", detail::check_gradients},
-      {"sampler", detail::check_sampler},
-      {"units", detail::check_units},
-      {"state", detail::check_state},
-      {"performance", detail::check_performance}};
-  std::vector<CheckResult> results;
+  std::optional<detail::Snapshot> start;
   try {
-    for (const auto& [name, check] : checks) {
-      results.push_back(check(subject));
-      results.back().name = name;
-      share(team, results.back());
-    }
+    return detail::allocating([&] {
+      for (const Buffer& values : detail::tensors_of(model)) team.group.broadcast(values, 0);
+      start.emplace(detail::tensors_of(model));
+      std::vector<CheckResult> results = run_all(context, team, model, backward, options, *start);
+      start->restore();
+      return results;
+    });
   } catch (...) {
-    start.restore();
+    team.abort_unless_settled();
+    if (start) start->restore();
     throw;
   }
-  start.restore();
-  return results;
 }
 
 }  // namespace ringfold::train

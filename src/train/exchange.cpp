@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "errors.hpp"
+
 namespace ringfold::train::detail {
 namespace {
 
@@ -36,10 +38,17 @@ Exchange::Exchange(Context context, Team& team, const Layout& layout, const Trai
       memory_(layout.buckets().size()) {
   const std::vector<Bucket>& buckets = layout.buckets();
   if (pooled()) {
-    for (const Bucket& bucket : buckets) shards_.emplace_back(bucket.owned.count);
+    std::size_t largest = 0;
+    for (const Bucket& bucket : buckets) {
+      shards_.emplace_back(bucket.owned.count);
+      largest = std::max(largest, bucket.elements.count);
+    }
     // One is filled while the other is reduced.
-    add_spare();
-    if (buckets.size() > 1) add_spare();
+    while (spares_.size() < std::min<std::size_t>(buckets.size(), 2)) {
+      allocations_.push_back(context_.allocate(room_bytes(largest)));
+      spares_.push_back(static_cast<std::byte*>(allocations_.back().data()));
+    }
+    borrowed_.resize(buckets.size());
     return;
   }
   std::size_t total = 0;
@@ -57,21 +66,29 @@ std::size_t Exchange::room_bytes(std::size_t elements) const {
   return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
 }
 
-void Exchange::add_spare() {
-  std::size_t largest = 0;
-  for (const Bucket& bucket : layout_.buckets()) largest = std::max(largest, bucket.elements.count);
-  allocations_.push_back(context_.allocate(room_bytes(largest)));
-  spares_.push_back(static_cast<std::byte*>(allocations_.back().data()));
+std::byte* Exchange::find_memory(std::size_t bucket) {
+  while (spares_.empty() && !in_flight_.empty()) collect_oldest();
+  if (!spares_.empty()) {
+    std::byte* const spare = spares_.back();
+    spares_.pop_back();
+    return spare;
+  }
+  // The model has more than two buckets open at once.
+  const std::size_t bytes = room_bytes(layout_.buckets()[bucket].elements.count);
+  allocating([&] { borrowed_[bucket].resize(bytes); });
+  borrowed_bytes_ += bytes;
+  most_borrowed_bytes_ = std::max(most_borrowed_bytes_, borrowed_bytes_);
+  return borrowed_[bucket].data();
+}
+
+void Exchange::release_memory(std::size_t bucket) {
+  if (borrowed_[bucket].empty()) spares_.push_back(memory_[bucket]);
+  borrowed_bytes_ -= std::exchange(borrowed_[bucket], {}).size();
+  memory_[bucket] = nullptr;
 }
 
 Exchange::Room Exchange::room(std::size_t bucket) {
-  if (memory_[bucket] == nullptr) {
-    if (spares_.empty() && !in_flight_.empty()) collect_oldest();
-    // The model has several buckets open at once.
-    if (spares_.empty()) add_spare();
-    memory_[bucket] = spares_.back();
-    spares_.pop_back();
-  }
+  if (memory_[bucket] == nullptr) memory_[bucket] = find_memory(bucket);
   const std::size_t count = layout_.buckets()[bucket].elements.count;
   const Floats sums(reinterpret_cast<float*>(memory_[bucket]), count);
   const Packet packets(reinterpret_cast<std::uint32_t*>(sums.data() + count),
@@ -190,7 +207,7 @@ void Exchange::collect(std::size_t index, const CallReport& report) {
     } else {
       add(owned, shards_[index]);
     }
-    spares_.push_back(std::exchange(memory_[index], nullptr));
+    release_memory(index);
   }
   ++collected_;
 }
@@ -205,7 +222,7 @@ ConstFloats Exchange::result(std::size_t parameter) const {
 }
 
 std::size_t Exchange::bytes() const {
-  std::size_t total = compressor_.bytes();
+  std::size_t total = compressor_.bytes() + most_borrowed_bytes_;
   for (const Allocation& allocation : allocations_) total += allocation.size();
   for (const std::vector<float>& shard : shards_) total += shard.size() * sizeof(float);
   return total;

@@ -53,7 +53,8 @@ class Exchange {
   bool pooled() const { return options_.sharding == Sharding::optimizer_and_gradients; }
   std::size_t room_bytes(std::size_t elements) const;
   Room room(std::size_t bucket);
-  void add_spare();
+  std::byte* find_memory(std::size_t bucket);
+  void release_memory(std::size_t bucket);
 
   CallReport call(std::size_t bucket, Request* request);
   void collect_oldest();
@@ -75,6 +76,11 @@ class Exchange {
   std::vector<std::byte*> memory_;
   std::vector<std::byte*> spares_;
   std::vector<std::vector<float>> shards_;
+  // By bucket: memory of its own size, while it is open and has found no spare. It comes from the
+  // heap, since it may come and go in every step.
+  std::vector<std::vector<std::byte>> borrowed_;
+  std::size_t borrowed_bytes_ = 0;
+  std::size_t most_borrowed_bytes_ = 0;
 
   bool first_round_ = true;
   float unit_ = 1;

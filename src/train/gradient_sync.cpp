@@ -22,6 +22,11 @@ class [[gnu::visibility("hidden")]] GradientSync::Impl {
         layout_(counts, options.bucket_bytes / gradients.element_bytes),
         order_(layout_),
         weights_(group_.size()) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() {
+    if (in_step_) group_.abort("a GradientSync was destroyed between begin() and finish()");
+  }
 
   double begin(double weight) {
     require(!in_step_, "begin() was called again before finish()");

@@ -6,6 +6,7 @@
 
 #include "crc64.hpp"
 #include "errors.hpp"
+#include "validation.hpp"
 
 namespace ringfold::train::detail {
 namespace {
@@ -26,6 +27,7 @@ std::string hash_of(const ConstBuffer& values) {
 // What each rank tells the others about its step.
 struct Account {
   Tally tally;
+  std::int64_t passes = 0;
   double learning_rate = 0;
   // These stay 0 without a sampler.
   std::uint64_t fingerprint = 0;
@@ -44,16 +46,6 @@ void for_each_averaged(const Model& model, const Use& use) {
         use(static_cast<double*>(buffer.values.data)[i]);
       }
     }
-  }
-}
-
-std::string current_message() {
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    return error.what();
-  } catch (...) {
-    return "an exception of unknown type";
   }
 }
 
@@ -82,16 +74,22 @@ StepReport Replica::step(Sampler* sampler, int passes, const Backward& backward)
   buffers_before_.take();
   try {
     require(backward != nullptr, "the backward function is empty");
+    if (sampler != nullptr) {
+      const std::string fault = scaling_fault(options.schedule, sampler->options());
+      require(fault.empty(), "{}", fault);
+    }
     meter.begin_step();
     const Batch batch = sampler != nullptr ? sampler->peek() : Batch();
     StepReport report = run(sampler != nullptr ? cut(batch) : count_out(passes), sampler, backward);
     report.examples = batch.examples.size();
+    report.padded = batch.padded;
+    report.dropped = batch.dropped;
     report.ends_epoch = batch.ends_epoch;
     report.exposed_seconds = meter.end_step();
     if (sampler != nullptr) sampler->next();
     return report;
   } catch (...) {
-    team.group.abort(current_message());
+    team.abort_unless_settled();
     exchange.abandon();
     buffers_before_.restore();
     throw;
@@ -114,7 +112,7 @@ std::vector<MicroBatch> Replica::cut(const Batch& batch) const {
 std::vector<MicroBatch> Replica::count_out(int passes) {
   require(passes >= 0, "a step cannot have {} passes", passes);
   const int fixed = options.micro_batches / team.size;
-  require(!options.reproducible || passes == fixed,
+  require(!options.reproducible || passes == fixed || passes == 0,
           "a reproducible step on {} ranks has {} passes a rank, not {}", team.size, fixed, passes);
   int rounds = std::max(passes, 1);
   if (options.sharding == Sharding::optimizer_and_gradients) {
@@ -131,11 +129,10 @@ StepReport Replica::run(const std::vector<MicroBatch>& passes, const Sampler* sa
   StepReport report{.loss_scale = scaler.scale,
                     .buckets = static_cast<int>(layout.buckets().size()),
                     .overlapped_buckets = accumulator_.overlapped_buckets()};
-  pool(own, sampler, report);
+  const int first_with_weight = pool(own, sampler, report);
   const double weight = report.total.weight;
   if (weight == 0) {
     gradient_factor_ = 0;
-    report.outcome = Outcome::no_weight;
     buffers_before_.restore();
     return report;
   }
@@ -153,7 +150,7 @@ StepReport Replica::run(const std::vector<MicroBatch>& passes, const Sampler* sa
     return report;
   }
 
-  synchronize_buffers(own.weight / weight);
+  synchronize_buffers(own.weight / weight, first_with_weight);
   const bool clips = options.clip_norm > 0 && norm > options.clip_norm;
   updater.update(gradient_factor_ * (clips ? options.clip_norm / norm : 1), report.learning_rate,
                  updates + 1);
@@ -163,9 +160,10 @@ StepReport Replica::run(const std::vector<MicroBatch>& passes, const Sampler* sa
   return report;
 }
 
-// Fills in the total and the rate, and checks that all ranks took the same batch.
-void Replica::pool(const Tally& own, const Sampler* sampler, StepReport& report) {
-  Account account{own, options.schedule.rate(updates)};
+// Fills in the total, the rate, and the outcome if there is no weight, and checks that all ranks
+// took the same batch. Returns the lowest rank that has any weight.
+int Replica::pool(const Tally& own, const Sampler* sampler, StepReport& report) {
+  Account account{own, accumulator_.passes(), options.schedule.rate(updates)};
   account.world_rank = team.world_rank;
   if (sampler != nullptr) {
     account.fingerprint = sampler->fingerprint();
@@ -189,9 +187,16 @@ void Replica::pool(const Tally& own, const Sampler* sampler, StepReport& report)
   report.total = tree_sum(tallies);
   // Another machine's cosine may differ in the last bit.
   report.learning_rate = root.learning_rate;
+  if (report.total.weight == 0) {
+    const bool any =
+        std::ranges::any_of(accounts, [](const Account& one) { return one.passes > 0; });
+    report.outcome = any ? Outcome::no_weight : Outcome::no_data;
+  }
+  const auto first = std::ranges::find_if(tallies, [](const Tally& one) { return one.weight > 0; });
+  return static_cast<int>(first - tallies.begin());
 }
 
-void Replica::synchronize_buffers(double own_part) {
+void Replica::synchronize_buffers(double own_part, int source) {
   std::vector<double> means;
   for_each_averaged(model,
                     [&](double value) { means.push_back(own_part > 0 ? own_part * value : 0); });
@@ -200,7 +205,7 @@ void Replica::synchronize_buffers(double own_part) {
   for_each_averaged(model, [&]<typename T>(T& value) { value = static_cast<T>(*next++); });
   for (const ModelBuffer& buffer : model.buffers) {
     if (buffer.sync != BufferSync::broadcast) continue;
-    meter.wait([&] { return team.group.broadcast(buffer.values, 0); });
+    meter.wait([&] { return team.group.broadcast(buffer.values, source); });
   }
 }
 

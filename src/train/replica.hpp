@@ -50,8 +50,8 @@ class Replica {
   std::vector<MicroBatch> count_out(int passes);
   StepReport run(const std::vector<MicroBatch>& passes, const Sampler* sampler,
                  const Backward& backward);
-  void pool(const Tally& own, const Sampler* sampler, StepReport& report);
-  void synchronize_buffers(double own_part);
+  int pool(const Tally& own, const Sampler* sampler, StepReport& report);
+  void synchronize_buffers(double own_part, int source);
 
   Accumulator accumulator_;
   Snapshot buffers_before_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <exception>
 
 #include "errors.hpp"
 
@@ -20,6 +19,16 @@ std::string take(std::string_view& packed) {
   std::string text(packed.substr(sizeof size, size));
   packed.remove_prefix(sizeof size + size);
   return text;
+}
+
+std::string current_message() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
 }
 
 }  // namespace
@@ -50,9 +59,9 @@ void Team::settle(const std::function<void()>& work, bool blames) {
   } catch (const Error& error) {
     own.code = static_cast<int>(error.code());
     message = error.what();
-  } catch (const std::exception& error) {
+  } catch (...) {
     own.code = static_cast<int>(ErrorCode::aborted);
-    message = error.what();
+    message = current_message();
     foreign = std::current_exception();
   }
 
@@ -62,11 +71,18 @@ void Team::settle(const std::function<void()>& work, bool blames) {
   const auto first = std::ranges::find_if(all, failed);
   if (first == all.end()) return;
   share(message, static_cast<int>(first - all.begin()));
-  if (foreign) std::rethrow_exception(foreign);
   const auto code = static_cast<ErrorCode>(first->code);
-  if (!blames || std::ranges::all_of(all, failed)) throw Error(code, message);
-  throw Error(code, fmt::format("rank {} failed: {}", first->world_rank, message),
-              first->world_rank);
+  const Error verdict =
+      !blames || std::ranges::all_of(all, failed)
+          ? Error(code, message)
+          : Error(code, fmt::format("rank {} failed: {}", first->world_rank, message),
+                  first->world_rank);
+  settled_ = foreign ? foreign : std::make_exception_ptr(verdict);
+  std::rethrow_exception(settled_);
+}
+
+void Team::abort_unless_settled() {
+  if (std::current_exception() != settled_) group.abort(current_message());
 }
 
 std::optional<Error> Team::first_difference(const std::vector<Fact>& facts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <optional>
 #include <string>
@@ -33,6 +34,10 @@ class Team {
   std::optional<Error> first_difference(const std::vector<Fact>& facts);
   void require_alike(const std::vector<Fact>& facts);
 
+  // Not collective. In a handler: aborts the group with the exception's message, so that no rank
+  // waits, unless on_each() or on_root() has thrown it on all ranks.
+  void abort_unless_settled();
+
   // All get the root's.
   void share(std::string& text, int root = 0);
   void share(std::vector<Fact>& facts);
@@ -45,6 +50,9 @@ class Team {
 
  private:
   void settle(const std::function<void()>& work, bool blames);
+
+  // The last that settle() threw.
+  std::exception_ptr settled_;
 };
 
 }  // namespace ringfold::train::detail

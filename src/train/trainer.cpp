@@ -13,6 +13,12 @@ class [[gnu::visibility("hidden")]] Trainer::Impl : public detail::Replica {
   using Replica::Replica;
 };
 
+void Pass::require_type(const Buffer& gradient, DataType type) {
+  if (gradient.type == type) return;
+  detail::fail(ErrorCode::invalid_argument, "the gradients are {}, not {}",
+               to_string(gradient.type), to_string(type));
+}
+
 Trainer::Trainer(const Context& context, Communicator group, Model model,
                  const TrainerOptions& options) {
   detail::Team team(context, std::move(group));

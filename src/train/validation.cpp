@@ -75,6 +75,13 @@ void validate_options(const TrainerOptions& options, std::vector<Fact>& facts) {
   validate_optimizer(options.optimizer, list);
   validate_schedule(options.schedule, list);
   list.choice("combine", options.combine, Combine::sum);
+  // AdamW and LAMB divide the gradient's size out again.
+  const OptimizerKind kind = options.optimizer.kind;
+  require(options.combine != Combine::sum || options.schedule.base_batch == 0 ||
+              kind == OptimizerKind::adamw || kind == OptimizerKind::lamb,
+          "schedule.base_batch would scale the steps of {} twice, since Combine::sum grows with "
+          "the batch already",
+          to_string(kind));
   list.number("clip_norm", options.clip_norm, 0);
   list.number("accumulation", options.accumulation, 1, 1 << 16);
   require(is_trainable(options.gradient_type),
@@ -203,6 +210,15 @@ void validate(Team& team, const Model& model, const TrainerOptions& options) {
     if (options.reproducible) validate_reproducible(model, options, team.size);
   });
   team.require_alike(facts);
+}
+
+std::string scaling_fault(const Schedule& schedule, const SamplerOptions& sampler) {
+  if (schedule.batch == 0 || schedule.batch == sampler.batch ||
+      schedule.batch == std::min(sampler.batch, sampler.examples)) {
+    return {};
+  }
+  return fmt::format("the rate is scaled for a batch of {}, but the global batch is {}",
+                     schedule.batch, sampler.batch);
 }
 
 std::vector<std::size_t> shape_of(const Buffer& values, const std::vector<std::size_t>& shape) {

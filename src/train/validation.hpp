@@ -5,6 +5,7 @@
 
 #include "ringfold/train/model.hpp"
 #include "ringfold/train/options.hpp"
+#include "ringfold/train/sampler.hpp"
 #include "team.hpp"
 
 namespace ringfold::train::detail {
@@ -17,5 +18,8 @@ std::vector<std::size_t> shape_of(const Buffer& values, const std::vector<std::s
 
 // Such as "float32 [3, 4]".
 std::string describe(DataType type, const std::vector<std::size_t>& shape);
+
+// Empty unless the rate is scaled for another batch than the sampler's.
+std::string scaling_fault(const Schedule& schedule, const SamplerOptions& sampler);
 
 }  // namespace ringfold::train::detail

@@ -112,12 +112,12 @@ class RecordedPass final : public train::Pass {
   float loss_scale() const override { return 4; }
   Buffer gradient(std::size_t parameter) override { return gradients[parameter]; }
   void ready(std::size_t /*parameter*/) override {}
+  void unused(std::size_t /*parameter*/) override {}
 
   std::vector<std::vector<float>> gradients;
 
  private:
   static constexpr std::uint64_t kIndices[] = {3, 1, 4, 15, 9};
-  void require_type(DataType /*type*/) const override {}
 };
 
 }  // namespace

@@ -148,6 +148,36 @@ TEST_CASE("a reproducible run that stops on 4 ranks and resumes on 2 keeps its b
   });
 }
 
+TEST_CASE("a reproducible run refuses a checkpoint with which it would have other bits") {
+  const Folder folder;
+  check_training(2, [&](Context& context, Communicator& world) {
+    const Toy toy;
+    const auto load = [&](const TrainerOptions& options) {
+      Trainer(context, world, toy.model, options).load(folder / "saved", nullptr);
+    };
+    Trainer(context, world, toy.model, {.reproducible = true}).save(folder / "saved", nullptr);
+    expect_error(ErrorCode::invalid_argument, "micro_batches is 8, not 4",
+                 [&] { load({.reproducible = true, .micro_batches = 4}); });
+    expect_error(ErrorCode::invalid_argument, "gradient_type is float32, not bfloat16",
+                 [&] { load({.gradient_type = DataType::bfloat16, .reproducible = true}); });
+    load({.gradient_type = DataType::bfloat16, .micro_batches = 4});
+    Trainer(context, world, toy.model, {}).save(folder / "saved", nullptr);
+    load({.reproducible = true, .micro_batches = 4});
+  });
+}
+
+TEST_CASE("after a failed step, a save throws and writes nothing") {
+  const Folder folder;
+  check_training(1, [&](Context& context, Communicator& world) {
+    Run run(context, world, {});
+    expect_error(ErrorCode::invalid_argument, "a weight of -1",
+                 [&] { run.trainer.step(1, [](Pass&) { return Tally{.weight = -1}; }); });
+    expect_error(ErrorCode::aborted, "a weight of -1",
+                 [&] { run.trainer.save(folder / "saved", nullptr); });
+  });
+  CHECK(folder.files() == 0);
+}
+
 TEST_CASE("what compression has held back is sent after a resume on other ranks") {
   const Folder folder;
   check_training(2, [&](Context& context, Communicator& world) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tests/support/catch.hpp"
 #include "tests/train/toy.hpp"
@@ -14,7 +15,8 @@ using namespace train;
 enum Check : std::uint8_t { kGradients, kSampler, kUnits, kState, kPerformance };
 
 struct Subject {
-  Subject(Context& own_context, Communicator& own_world) : context(own_context), world(own_world) {}
+  Subject(Context& own_context, Communicator& own_world, DataType type = DataType::float32)
+      : context(own_context), world(own_world), toy({type}) {}
 
   std::vector<CheckResult> check() {
     const Doubles before = toy.values();
@@ -124,6 +126,8 @@ TEST_CASE("the checks raise no false alarm about the trainer's or the sampler's 
           .accumulation = 2,
           .sharding = Sharding::optimizer_and_gradients},
          {.examples = 100, .batch = 24, .remainder = Remainder::pad}},
+        {{.optimizer = {OptimizerKind::lars, 0.1}, .schedule = {.warmup_steps = 1000}}, plain},
+        {{.optimizer = {OptimizerKind::sgd, 0.1}, .clip_norm = 0.1}, plain},
         {{.combine = Combine::sum, .compression = Compression::one_bit},
          {.examples = 100, .batch = 24, .shuffle = false, .remainder = Remainder::drop}},
         {{.gradient_type = DataType::float16, .loss_scale = {65536, 100}}, plain},
@@ -154,6 +158,46 @@ TEST_CASE("the first check catches a sum taken for an average, and a rate scaled
     subject.expect_caught(kGradients, "the gradient is zero");
     subject.alter([&](Pass&, Doubles& gradient, Tally&) { gradient[0] = NAN; });
     subject.expect_caught(kState, "no step ended in an update", {kGradients, kUnits});
+  });
+}
+
+TEST_CASE("the first check catches a factor that one worker shares, also in 16 bits") {
+  const DataType type = GENERATE(DataType::float32, DataType::float16, DataType::bfloat16);
+  check_training(2, [&](Context& context, Communicator& world) {
+    Subject subject(context, world, type);
+    subject.options.trainer.gradient_type = type;
+    for (const double divisor : {1.0, 2.0, 0.5, -1.0}) {
+      subject.alter([&](Pass&, Doubles& gradient, Tally&) { divide(gradient, divisor); });
+      const CheckResult result = subject.check()[kGradients];
+      expect(result.passed == (divisor == 1), result.detail, __FILE__, __LINE__);
+      EXPECT(result.detail.starts_with("with Combine::average, the gradient"));
+      EXPECT(std::abs(figure(result, "gradient_over_slope") * divisor - 1) < 0.15);
+    }
+  });
+}
+
+TEST_CASE("the first check says so if the loss cannot confirm the gradient") {
+  with_subject(1, [](Subject& subject) {
+    subject.alter([](Pass&, Doubles&, Tally& tally) { tally.loss = 0; });
+    const CheckResult result = subject.check()[kGradients];
+    EXPECT(result.passed && result.detail.ends_with("to confirm the gradient's size"));
+  });
+}
+
+TEST_CASE("the first check names a small wrong gradient, and a parameter that a pass changes") {
+  with_subject(2, [](Subject& subject) {
+    // The error is half of what the tolerance would allow the whole gradient.
+    subject.alter([&](Pass&, Doubles& gradient, Tally& tally) {
+      const Doubles whole = subject.toy.mean_gradient(count_up(0, 100));
+      const double norm =
+          std::sqrt(std::inner_product(whole.begin(), whole.end(), whole.begin(), 0.0));
+      gradient.back() = 1e-4 * norm * tally.weight * subject.world.rank();
+    });
+    subject.expect_caught(kGradients, "the gradient of 'p3' differs", {kUnits});
+    subject.alter([&](Pass&, Doubles&, Tally&) {
+      *static_cast<float*>(subject.toy.model.parameters[1].values.data) += 0.001F;
+    });
+    subject.expect_caught(kGradients, "the update of 'p1' differs", {kUnits});
   });
 }
 
@@ -190,11 +234,11 @@ TEST_CASE("the third check catches a mean of means and other wrong units, even o
     subject.alter([](Pass& pass, Doubles&, Tally& tally) {
       tally.loss /= static_cast<double>(pass.examples().size());
     });
-    subject.expect_caught(kUnits, "the losses add up to");
+    subject.expect_caught(kUnits, "the losses add up to", {kGradients});
     subject.options.trainer.loss_scale = {128};
     subject.alter(
         [](Pass& pass, Doubles& gradient, Tally&) { divide(gradient, pass.loss_scale()); });
-    subject.expect_caught(kUnits, "is the loss scale left out");
+    subject.expect_caught(kUnits, "is the loss scale left out", {kGradients});
   });
 }
 
@@ -226,6 +270,38 @@ TEST_CASE("a loader that throws on one rank ends the checks on all") {
     };
     expect_error(ErrorCode::system, "rank 1 failed: no data", [&] { subject.check(); });
     EXPECT(subject.toy.values() == Toy().values());
+
+    struct Strange {};
+    subject.options.loader = [&](std::uint64_t) {
+      if (subject.world.rank() == 1) throw Strange();
+      return Indices();
+    };
+    try {
+      expect_error(ErrorCode::aborted, "rank 1 failed: an exception of unknown type",
+                   [&] { subject.check(); });
+    } catch (const Strange&) {
+      EXPECT(subject.world.rank() == 1);
+    }
+    subject.world.barrier();
+  });
+}
+
+// Stands for any allocation that fails on one rank between two calls.
+struct TooLargeToCopy {
+  TooLargeToCopy() = default;
+  TooLargeToCopy(const TooLargeToCopy& /*other*/) { throw std::bad_alloc(); }
+  TooLargeToCopy(TooLargeToCopy&&) = default;
+  Indices operator()(std::uint64_t /*epoch*/) const { return {}; }
+};
+
+TEST_CASE("a rank that runs out of memory in the checks leaves no other waiting") {
+  check_training(2, [](Context& context, Communicator& world) {
+    Communicator group = world.duplicate();
+    Subject subject(context, group);
+    if (world.rank() == 1) subject.options.loader = TooLargeToCopy();
+    expect_error(world.rank() == 1 ? ErrorCode::out_of_memory : ErrorCode::aborted, "out of memory",
+                 [&] { subject.check(); });
+    world.barrier();
   });
 }
 

@@ -162,6 +162,39 @@ TEST_CASE("sharding gives the unsharded run, in the predicted memory") {
       {.algorithm = "two_shot", .reproducible = true});
 }
 
+TEST_CASE("sharded gradients that are all open at once borrow only their own size") {
+  check_training(2, [](Context& context, Communicator& world) {
+    constexpr std::size_t kLarge = 4096;
+    constexpr std::size_t kSmall = 16;
+    std::vector<std::size_t> sizes(41, kSmall);
+    sizes[0] = kLarge;
+    const Tensors tensors(sizes);
+    Trainer trainer(context, world, tensors.model, {.bucket_bytes = 1, .sharding = kShardings[2]});
+    const std::uint64_t before = trainer.memory().gradient_bytes;
+    for (const float value : {1.0F, 2.0F}) {
+      trainer.step(2, [&](Pass& pass) {
+        for (std::size_t i = 0; i < sizes.size(); ++i)
+          std::ranges::fill(pass.gradient_as<float>(i), value);
+        return Tally{.weight = 1};
+      });
+      EXPECT(trainer.last_gradient() == std::vector(kLarge + 40 * kSmall, value));
+      // Two of the 41 buckets find a spare.
+      EXPECT(trainer.memory().gradient_bytes == before + 39 * kSmall * 4);
+    }
+  });
+}
+
+TEST_CASE("a parameter without a gradient still decays, and a frozen tensor does not") {
+  check_training(2, [](Context& context, Communicator& world) {
+    float idle[] = {1};
+    float frozen[] = {1};
+    Trainer trainer(context, world, {{{"idle", idle}}, {{"frozen", frozen, {}, BufferSync::none}}},
+                    {.optimizer = {OptimizerKind::lamb, 0x1p-10}, .schedule = {0.25}});
+    trainer.step(1, [](Pass&) { return Tally{.weight = 1}; });
+    EXPECT(idle[0] == 0.75F && frozen[0] == 1);
+  });
+}
+
 TEST_CASE("16-bit values are widened exactly, and rounded to nearest even") {
   const DataType type = GENERATE(DataType::float16, DataType::bfloat16);
   check_training(1, [&](Context& context, Communicator& world) {

@@ -92,7 +92,7 @@ TEST_CASE("ranks with 5, 3 and 0 batches finish together, and only real data cou
         const StepReport report = trainer.step(step < batches ? 2 : 0, [&](Pass& pass) {
           return toy.run(pass, count_up(8 * step + 4 * world.rank() + 2 * pass.index(), 2));
         });
-        if (report.outcome == Outcome::no_weight) {
+        if (report.outcome == Outcome::no_data) {
           EXPECT(step == 5 && toy.values() == before);
           break;
         }
@@ -100,6 +100,123 @@ TEST_CASE("ranks with 5, 3 and 0 batches finish together, and only real data cou
       }
       EXPECT(trainer.updates() == 5 && trainer.find_drift().empty());
     }
+  });
+}
+
+TEST_CASE("a fully masked batch is not the end of the data") {
+  check_training(2, [](Context& context, Communicator& world) {
+    for (const bool reproducible : {false, true}) {
+      const Toy toy;
+      Trainer trainer(context, world, toy.model,
+                      {.reproducible = reproducible, .micro_batches = 4});
+      const auto outcome = [&](int passes, std::uint64_t example) {
+        return trainer.step(passes,
+                            [&](Pass& pass) {
+                              return toy.run(pass, {&example, 1});
+                            })
+            .outcome;
+      };
+      EXPECT(outcome(2 * world.rank(), 4) == Outcome::no_weight);
+      EXPECT(outcome(2 * world.rank(), 3) == Outcome::updated);
+      EXPECT(outcome(0, 3) == Outcome::no_data && trainer.updates() == 1);
+    }
+  });
+}
+
+TEST_CASE("a step counts what the sampler padded and dropped") {
+  check_training(2, [](Context& context, Communicator& world) {
+    const Toy toy;
+    Trainer trainer(context, world, toy.model, {});
+    Sampler pads({.examples = 7, .batch = 5, .remainder = Remainder::pad});
+    EXPECT(trainer.step(pads, toy.backward).padded == 0);
+    EXPECT(trainer.step(pads, toy.backward).padded == 3);
+    Sampler drops({.examples = 7, .batch = 5, .remainder = Remainder::drop});
+    EXPECT(trainer.step(drops, toy.backward).dropped == 2);
+  });
+}
+
+TEST_CASE("with counted passes, a model may communicate although a share is empty") {
+  check_training(3, [](Context& context, Communicator& world) {
+    Communicator models = world.duplicate();
+    const Toy toy;
+    Trainer trainer(context, world, toy.model, {.bucket_bytes = 1});
+    const Batch batch = Sampler({.examples = 2, .batch = 2}).next();
+    const Doubles expected = toy.mean_gradient(batch.examples);
+    trainer.step(1, [&](Pass& pass) {
+      const Tally tally = toy.run(pass, batch.share(world.rank(), world.size()));
+      models.barrier();
+      return tally;
+    });
+    EXPECT(distance(doubles(trainer.last_gradient()), expected) < 1e-6);
+  });
+}
+
+TEST_CASE("a gradient in the model's own memory must be marked ready or unused") {
+  check_training(1, [](Context& context, Communicator& world) {
+    Tensors tensors({1, 1});
+    const float own[] = {3};
+    for (Parameter& parameter : tensors.model.parameters) parameter.gradient = own;
+    Trainer trainer(context, world, tensors.model, {});
+    trainer.step(1, [](Pass& pass) {
+      pass.unused(1);
+      pass.ready(0);
+      expect_error(ErrorCode::invalid_argument, "'p0' was marked unused after",
+                   [&] { pass.unused(0); });
+      return Tally{.weight = 1};
+    });
+    EXPECT(doubles(trainer.last_gradient()) == Doubles{3, 0});
+    EXPECT(trainer.step(0, [](Pass&) { return Tally(); }).outcome == Outcome::no_data);
+    expect_error(ErrorCode::invalid_argument, "'p1' has a gradient of its own", [&] {
+      trainer.step(1, [](Pass& pass) {
+        pass.ready(0);
+        return Tally{.weight = 1};
+      });
+    });
+  });
+}
+
+TEST_CASE("a broadcast buffer advances while rank 0 is idle") {
+  check_training(3, [](Context& context, Communicator& world) {
+    Tensors tensors({1});
+    int count[] = {0};
+    tensors.model.buffers = {{"count", count, {}, BufferSync::broadcast}};
+    Trainer trainer(context, world, tensors.model, {});
+    trainer.step(world.rank(), [&](Pass&) {
+      count[0] += 10;
+      return Tally{.weight = 1};
+    });
+    EXPECT(count[0] == 10);
+  });
+}
+
+TEST_CASE("a step refuses a sampler whose batch the rate is not scaled for") {
+  check_training(1, [](Context& context, Communicator& world) {
+    const Toy toy;
+    Trainer trainer(context, world, toy.model, {.schedule = {.base_batch = 4, .batch = 8}});
+    Sampler few({.examples = 8, .batch = 100});
+    EXPECT(trainer.step(few, toy.backward).outcome == Outcome::updated);
+    Sampler other({.examples = 100, .batch = 4});
+    expect_error(ErrorCode::invalid_argument, "a batch of 8, but the global batch is 4",
+                 [&] { trainer.step(other, toy.backward); });
+  });
+}
+
+TEST_CASE("a GradientSync that is dropped in a step leaves no rank waiting") {
+  check_training(2, [](Context&, Communicator& world) {
+    Communicator group = world.duplicate();
+    const std::size_t counts[] = {1, 1};
+    float gradients[2] = {};
+    const auto step = [&] {
+      GradientSync sync(group, gradients, counts, {.bucket_bytes = 1});
+      sync.begin(1);
+      if (world.rank() == 0) sync.finish();
+    };
+    if (world.rank() == 0) {
+      expect_error(ErrorCode::aborted, "destroyed between begin() and finish()", step);
+    } else {
+      step();
+    }
+    world.barrier();
   });
 }
 
@@ -240,6 +357,8 @@ TEST_CASE("bad options and models are refused on all ranks, and the group goes o
     const std::pair<const char*, TrainerOptions> options[] = {
         {"learning_rate is nan", {.schedule = {.learning_rate = NAN}}},
         {"needs both", {.schedule = {.base_batch = 256}}},
+        {"the steps of sgd twice", {{OptimizerKind::sgd}, {1, 4, 8}, Combine::sum}},
+        {"the steps of lars twice", {{OptimizerKind::lars}, {1, 4, 8}, Combine::sum}},
         {"a decay needs", {.schedule = {.decay = Decay::cosine}}},
         {"less than 1", {.optimizer = {.beta2 = 1}}},
         {"rank 1 failed: accumulation is 0", {.accumulation = 1 - world.rank()}},

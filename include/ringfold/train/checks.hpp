@@ -20,7 +20,8 @@ struct CheckOptions {
   // For a loader of one's own: the examples that it gives this rank in an epoch. The second check
   // then judges it, by what `sampler` says of examples, shuffling and remainder.
   std::function<std::vector<std::uint64_t>(std::uint64_t epoch)> loader;
-  // The error allowed in a gradient or an update, relative to its norm. 0 chooses by the types.
+  // The error allowed in a parameter's gradient or update, relative to its norm. 0 chooses by the
+  // types.
   double tolerance = 0;
   // Steps of the fourth check, and of each timed run of the fifth.
   int steps = 20;
@@ -48,7 +49,8 @@ struct CheckResult {
 
 // Collective; all ranks get the same five results, in order. `backward` must take any examples that
 // a Pass names, on any rank, give the same result for the same examples, and not communicate. The
-// model is left with rank 0's values from before the call. Throws as a Trainer does.
+// model is left with rank 0's values from before the call. Throws as a Trainer does, and a failure
+// on one rank reaches all, if need be by aborting the group.
 RINGFOLD_API std::vector<CheckResult> run_checks(const Context& context, Communicator group,
                                                  const Model& model, const Backward& backward,
                                                  const CheckOptions& options);

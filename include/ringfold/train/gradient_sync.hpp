@@ -30,6 +30,7 @@ class RINGFOLD_API GradientSync {
                const GradientSyncOptions& options = {});
   GradientSync(GradientSync&& other) noexcept;
   GradientSync& operator=(GradientSync&& other) noexcept;
+  // Between begin() and finish() this aborts the group, so that no rank waits. So does assignment.
   ~GradientSync();
 
   // Collective, on the host. Starts a step in which this rank's gradients are sums over examples of

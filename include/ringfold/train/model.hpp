@@ -23,18 +23,20 @@ struct Parameter {
   std::vector<std::size_t> shape;
   // Whether weight decay and the trust ratio of LARS and LAMB apply. Biases usually go without.
   bool decays = true;
-  // Where the model writes the gradient, if not in Pass::gradient(). Pass::ready() copies it.
+  // Where the model writes the gradient, if not in Pass::gradient(). Pass::ready() copies it, and
+  // each pass must call that or Pass::unused().
   ConstBuffer gradient;
 };
 
 // How the ranks' copies of a buffer are made equal after each step.
 enum class BufferSync : std::uint8_t {
   average,    // Weighted by each rank's weight in the step. For float32 and float64.
-  broadcast,  // Rank 0's.
+  broadcast,  // That of the lowest rank that had any weight in the step.
   none,       // The model keeps them equal.
 };
 
-// State that has no gradient, such as a normalisation layer's running mean.
+// State that has no gradient, such as a normalisation layer's running mean, or with
+// BufferSync::none, a frozen tensor.
 struct ModelBuffer {
   // Name and shape are as a parameter's. The values are host memory of any type but opaque.
   std::string name;
@@ -73,15 +75,18 @@ class RINGFOLD_API Pass {
   // gradient type, holds anything at first, and is the model's until ready(). Write all of it.
   virtual Buffer gradient(std::size_t parameter) = 0;
   // Says, once a pass, that the gradient is written. Its bucket may then be reduced while the pass
-  // goes on. When the pass ends, a gradient that it asked for counts as marked, and one that it
-  // neither asked for nor marked is zero.
+  // goes on. When the pass ends, a gradient that it asked for counts as marked. One that it neither
+  // asked for nor marked is zero, but for a Parameter::gradient, where that is an error.
   virtual void ready(std::size_t parameter) = 0;
+  // In place of ready(): the gradient is zero in this pass, whatever its memory holds. Momentum and
+  // weight decay still move the parameter.
+  virtual void unused(std::size_t parameter) = 0;
 
   // gradient(), as float, Float16 or BFloat16. Throws if that is not the gradient type.
   template <Element T>
   std::span<T> gradient_as(std::size_t parameter) {
-    require_type(data_type_of<T>());
     const Buffer buffer = gradient(parameter);
+    require_type(buffer, data_type_of<T>());
     return {static_cast<T*>(buffer.data), buffer.count};
   }
 
@@ -89,7 +94,7 @@ class RINGFOLD_API Pass {
   ~Pass() = default;
 
  private:
-  virtual void require_type(DataType type) const = 0;
+  static void require_type(const Buffer& gradient, DataType type);
 };
 
 // The model's forward and backward pass. It must not change the parameters.

@@ -38,6 +38,8 @@ struct RINGFOLD_API Schedule {
   double learning_rate = 1e-3;
   // The linear scaling rule: the rate was chosen for a global batch of `base_batch`, and is
   // multiplied by batch / base_batch. Both are 0 for no scaling. The number of ranks plays no part.
+  // A step refuses a sampler whose batch is not `batch`. SGD and LARS refuse scaling with
+  // Combine::sum, since a sum grows with the batch already.
   std::uint64_t base_batch = 0;
   std::uint64_t batch = 0;
   // The rate rises to its full value in this many equal steps.

@@ -15,15 +15,22 @@
 namespace ringfold::train {
 
 // Only an update changes parameters, buffers, the optimizer and the schedule.
-enum class Outcome : std::uint8_t { updated, not_finite, no_weight };
+enum class Outcome : std::uint8_t {
+  updated,
+  not_finite,
+  no_weight,  // There were passes, but their weights add up to 0, as in a fully masked batch.
+  no_data,    // No rank had a pass.
+};
 
 struct StepReport {
   // These are the same on all ranks.
   Outcome outcome = Outcome::updated;
   // Over all ranks: the mean loss is loss / weight.
   Tally total;
-  // In the sampler's batch; 0 without a sampler.
+  // Of the sampler's Batch; 0 without a sampler. The examples include the padded ones.
   std::uint64_t examples = 0;
+  std::uint64_t padded = 0;
+  std::uint64_t dropped = 0;
   bool ends_epoch = false;
   // Of the combined gradient, without the loss scale and before clipping.
   double gradient_norm = 0;
@@ -55,7 +62,8 @@ struct Traffic {
 struct Memory {
   // Moments and master weights.
   std::uint64_t optimizer_bytes = 0;
-  // Buckets, partial sums, and what compression and gathering need.
+  // Buckets, partial sums, and what compression and gathering need. With sharded gradients it
+  // includes the most that a step has borrowed for buckets that were open at once.
   std::uint64_t gradient_bytes = 0;
 };
 
@@ -70,7 +78,7 @@ class RINGFOLD_API Trainer {
   // Gives every rank the parameters and buffers of rank 0. The model's memory must outlive the
   // trainer, and only the trainer may change the parameters. Bad options, or ranks that differ in
   // options or model, throw on all ranks. The group is one of the context's, and is the trainer's
-  // alone during a step: give a model that communicates a duplicate.
+  // alone during a step.
   Trainer(const Context& context, Communicator group, Model model, const TrainerOptions& options);
   Trainer(Trainer&& other) noexcept;
   Trainer& operator=(Trainer&& other) noexcept;
@@ -78,14 +86,19 @@ class RINGFOLD_API Trainer {
 
   // Runs `backward` on this rank's micro-batches of the sampler's next batch, combines the
   // gradients, updates the model and moves the sampler on. All ranks' samplers must be alike.
+  // An empty micro-batch gets no call, so `backward` must not wait for other ranks.
   //
   // If it fails, it aborts the group, so that no rank waits. The model, the trainer and the sampler
-  // are then as after the last whole step, unless the optimizer is sharded.
+  // are then as after this rank's last whole step, unless the optimizer is sharded. Another rank
+  // may have finished the step. Collective calls, save() among them, throw on an aborted group.
   StepReport step(Sampler& sampler, const Backward& backward);
 
   // The same for a loader of one's own. Each rank has its own number of passes, which may be 0; in
-  // reproducible mode it is micro_batches / ranks. Ranks that have run out of data go on with 0
-  // passes until the outcome is no_weight.
+  // reproducible mode it is 0 or micro_batches / ranks. Ranks that have run out of data go on with
+  // 0 passes until the outcome is no_data.
+  //
+  // `backward` is called exactly `passes` times, so with equal numbers it may communicate. It needs
+  // a group of its own for that, and must abort that group if it or the step fails.
   StepReport step(int passes, const Backward& backward);
 
   // Rank 0 writes a safetensors file. Whatever happens, `path` holds the old file or the whole new
@@ -93,7 +106,8 @@ class RINGFOLD_API Trainer {
   void save(const std::string& path, const Sampler* sampler, const Notes& notes = {});
 
   // Rank 0 reads it, whatever ranks and sharding wrote it. A file that is damaged, newer, or for
-  // another model, kind of optimizer or sampler is refused on all ranks, and nothing changes. All
+  // another model, kind of optimizer or sampler is refused on all ranks, and nothing changes. So is
+  // a reproducible run's file in one with other micro_batches or another gradient_type. All
   // options stay this trainer's. With a null sampler the file's position is ignored.
   Notes load(const std::string& path, Sampler* sampler);
 
