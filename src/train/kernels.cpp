@@ -128,8 +128,14 @@ RINGFOLD_VECTORISED void momentum_update(MomentumStep step, ConstFloats gradient
 RINGFOLD_VECTORISED void adamw_update(AdamStep step, ConstFloats gradient, Floats momentum,
                                       Floats variance, Floats weights) {
   for (std::size_t i = 0; i < gradient.size(); ++i) {
-    advance(step, gradient[i], momentum[i], variance[i]);
-    weights[i] -= step.rate * direction_of(step, momentum[i], variance[i], weights[i]);
+    // All loads come first, since the compiler would have to repeat them after each store.
+    float first = momentum[i];
+    float second = variance[i];
+    const float weight = weights[i];
+    advance(step, gradient[i], first, second);
+    momentum[i] = first;
+    variance[i] = second;
+    weights[i] = weight - step.rate * direction_of(step, first, second, weight);
   }
 }
 
