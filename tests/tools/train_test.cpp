@@ -246,6 +246,7 @@ TEST_CASE("the training commands refuse what cannot be done as typed", "[unsanit
       {"check $S --plant padding", "does no harm on one rank"},
       {"scale sideways $S", "is not one of: strong, weak, time, batch"},
       {"scale strong $S --target 0.5", "--target has no meaning for 'scale strong'"},
+      {"scale batch $S --decay-epochs 3", "--decay-epochs has no meaning for 'scale batch'"},
       {"scale weak $S --ranks 2 --batch 400", "needs a batch of 800"},
   };
   for (const auto& [words, message] : cases)
@@ -414,6 +415,7 @@ TEST_CASE("scale runs strong and weak scaling, and says if ranks outnumber cores
                 experiment + " $S --ranks 3 --steps 4 --runs 3 --json out.json --plot out.svg"));
   const json result = json_of(shell);
   CHECK(result.at("experiment") == experiment);
+  CHECK_THAT(shell.file("out.svg"), mentions(">0</text>"));
   CHECK(result.at("ranks_outnumber_cores") == true);
   const json& rows = result.at("rows");
   REQUIRE(rows.size() == 3);
@@ -461,6 +463,7 @@ TEST_CASE("scale sets steps against batch size, beside the noise scale", "[unsan
   CHECK(rows[0].at("steps") > rows[1].at("steps"));
   CHECK(rows[0].at("examples") < rows[1].at("examples"));
   CHECK(result.at("noise_scale") > 0);
+  CHECK_THAT(shell.out(), !mentions("cosine decay"));
   CHECK_THAT(shell.file("out.svg"), mentions(">noise scale, "));
 }
 

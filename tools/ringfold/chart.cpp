@@ -55,6 +55,7 @@ class Scale {
       }
     }
     if (values.empty()) return;
+    if (axis.from_zero) values.push_back(0);
     const auto [least, most] = std::minmax_element(values.begin(), values.end());
     if (axis.ticks == Axis::Ticks::linear)
       step_ = round_step(*most > *least ? *most - *least : *most);

@@ -25,6 +25,8 @@ struct Axis {
 
   std::string label;
   Ticks ticks = Ticks::decimal;
+  // For a linear axis whose ratios matter.
+  bool from_zero = false;
 };
 
 struct Chart {

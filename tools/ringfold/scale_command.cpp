@@ -17,7 +17,7 @@ struct Experiment {
   std::string name;
   std::string title;
   std::string method;
-  // Those of its own that it reads.
+  // Those that it reads, and some other experiment does not.
   std::vector<std::string> flags;
   Findings (*run)(const Laboratory&) = nullptr;
 };
@@ -29,17 +29,17 @@ std::vector<Experiment> experiments(const ExperimentOptions& options) {
   return {{"strong",
            "Strong scaling",
            "the global batch is fixed; " + timed,
-           {"--steps", "--runs"},
+           {"--steps", "--runs", "--decay-epochs"},
            strong_scaling},
           {"weak",
            "Weak scaling",
            "each rank's batch is fixed; " + timed,
-           {"--steps", "--runs"},
+           {"--steps", "--runs", "--decay-epochs"},
            weak_scaling},
           {"time",
            "Time to " + target,
            fmt::format("the mean of {} seeds, without the highest and the lowest", options.runs),
-           {"--target", "--epochs", "--runs"},
+           {"--target", "--epochs", "--runs", "--decay-epochs"},
            time_to_target},
           {"batch",
            "Steps to " + target + " against batch size",
@@ -115,7 +115,9 @@ int run(const Arguments& arguments) {
   arguments.require_different_files({"--json", "--plot"});
   const auto json = job.output_file(arguments, "--json");
   const auto svg = job.output_file(arguments, "--plot");
-  const Workload work(arguments, job);
+  Workload work(arguments, job);
+  // A decay by epochs would give each batch another schedule by steps.
+  if (experiment.run == steps_against_batch) work.recipe.decay_epochs = 0;
 
   return work.run(job, [&](const Context& context) {
     Communicator world = context.world();

@@ -55,7 +55,7 @@ Chart against_ranks(const std::string& label, const std::vector<ScaleResult::Row
                     std::string_view key, int ideal_power) {
   const Series measured = column("measured", rows, key);
   return {{"Ranks", Axis::Ticks::doubling},
-          {label, Axis::Ticks::linear},
+          {.label = label, .ticks = Axis::Ticks::linear, .from_zero = true},
           {measured, ideal(rows, measured.points.front().y, ideal_power)}};
 }
 
@@ -138,7 +138,8 @@ double train_to_target(Replica& replica, const ExperimentOptions& options,
 
 // Over the second half of a run to the target. The first steps have a far stronger gradient, which
 // would drown the rest.
-double measure_noise_scale(const Laboratory& lab, Recipe recipe) {
+double measure_noise_scale(const Laboratory& lab) {
+  Recipe recipe = lab.work.recipe;
   Communicator world = lab.context.world();
   if (!recipe.trainer.reproducible)
     recipe.trainer.accumulation = std::max(2, recipe.trainer.accumulation);
@@ -208,15 +209,12 @@ Findings time_to_target(const Laboratory& lab) {
 }
 
 Findings steps_against_batch(const Laboratory& lab) {
-  Recipe steady = lab.work.recipe;
-  // A decay by epochs would give each batch another schedule by steps.
-  steady.decay_epochs = 0;
   Findings findings;
   for (const std::size_t batch : lab.options.batches) {
     double fewest = kNever;
     double best_rate = NAN;
     for (const double factor : {1.0, 3.0, 1 / 3.0}) {
-      Recipe recipe = steady;
+      Recipe recipe = lab.work.recipe;
       recipe.batch = batch;
       recipe.trainer.schedule.learning_rate *= factor;
       const double rate =
@@ -236,7 +234,7 @@ Findings steps_against_batch(const Laboratory& lab) {
   }
 
   lab.progress.show("gradient noise scale");
-  const double noise = measure_noise_scale(lab, steady);
+  const double noise = measure_noise_scale(lab);
   const double least_steps = fit_least_steps(column("", findings.rows, "steps").points, noise);
   for (ScaleResult::Row& row : findings.rows) {
     const double batch = row.front().value;
