@@ -5,3 +5,9 @@ ringfold_add_test(tools SOURCES ${sources} USES ringfold_commands nlohmann_json:
 add_dependencies(tools_test ringfold_cli)
 set_source_files_properties(shell.cpp PROPERTIES COMPILE_DEFINITIONS
                             RINGFOLD_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+add_library(serial_blas MODULE doubles/serial_blas.cpp)
+set_target_properties(serial_blas PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(tools_test serial_blas)
+set_source_files_properties(train_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            SERIAL_BLAS="$<TARGET_FILE:serial_blas>")

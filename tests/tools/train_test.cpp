@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include "failure.hpp"
 #include "shell.hpp"
@@ -148,6 +149,20 @@ TEST_CASE("the model's gradients are the slopes of its loss") {
       REQUIRE(std::min(std::abs(above - slope), std::abs(below - slope)) < 3e-3);
     }
   }
+}
+
+TEST_CASE("threads take turns in a serial OpenBLAS") {
+  const Blas blas(SERIAL_BLAS);
+  const auto multiply = [&](std::vector<float>* crowds) {
+    for (float& crowd : *crowds) blas.multiply({}, {}, &crowd);
+  };
+  std::vector<float> own(20);
+  std::vector<float> others(20);
+  std::thread other(multiply, &others);
+  multiply(&own);
+  other.join();
+  CHECK(own == std::vector<float>(20, 1));
+  CHECK(others == own);
 }
 
 TEST_CASE("train learns from IDX files, and sends what the bound says") {

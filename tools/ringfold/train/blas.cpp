@@ -45,6 +45,11 @@ Blas::Blas(const std::optional<std::string>& file) : name_(file.value_or("libope
   if (void* core_name = ::dlsym(library, "openblas_get_corename")) {
     name_ = fmt::format("OpenBLAS, {} kernels", reinterpret_cast<const char* (*)()>(core_name)());
   }
+  // OpenBLAS's serial build hands out its scratch memory without a lock, so threads would spoil
+  // each other's products.
+  if (void* parallel = ::dlsym(library, "openblas_get_parallel")) {
+    takes_turns_ = reinterpret_cast<int (*)()>(parallel)() == 0;
+  }
 }
 
 void Blas::multiply(const Matrix& left, const Matrix& right, float* product) const {
@@ -53,6 +58,8 @@ void Blas::multiply(const Matrix& left, const Matrix& right, float* product) con
     return static_cast<int>(matrix.flipped ? matrix.rows : matrix.columns);
   };
   const auto columns = static_cast<int>(right.columns);
+  std::unique_lock turn(turn_, std::defer_lock);
+  if (takes_turns_) turn.lock();
   sgemm_(kRowMajor, form(left), form(right), static_cast<int>(left.rows), columns,
          static_cast<int>(left.columns), 1, left.data, stride(left), right.data, stride(right), 0,
          product, columns);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -28,7 +29,10 @@ class Blas {
   // Such as "OpenBLAS, Haswell kernels".
   const std::string& name() const { return name_; }
 
-  // product = left × right. No dimension is 0.
+  // Whether threads that multiply must wait for each other.
+  bool takes_turns() const { return takes_turns_; }
+
+  // product = left × right. No dimension is 0. Any thread may call it.
   void multiply(const Matrix& left, const Matrix& right, float* product) const;
 
  private:
@@ -37,6 +41,8 @@ class Blas {
 
   Sgemm* sgemm_ = nullptr;
   std::string name_;
+  bool takes_turns_ = false;
+  mutable std::mutex turn_;
 };
 
 }  // namespace ringfold::cli

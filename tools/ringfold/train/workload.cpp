@@ -43,6 +43,12 @@ Workload::Workload(const Arguments& arguments, const Job& job)
       data(load_dataset(arguments.text("--data"), memory_limit() / 2)),
       cores(allowed_cores()) {
   check_memory(*this, job);
+  if (blas.takes_turns() && arguments.integer("--nthreads", 1, kMaxLocalRanks) > 1 &&
+      is_first_rank()) {
+    complain(
+        "warning: threads must take turns in a serial OpenBLAS; for speed, leave out --nthreads or "
+        "install libopenblas0-pthread");
+  }
 }
 
 int Workload::run(Job& job, const std::function<void(const Context&)>& rank_main) const {
