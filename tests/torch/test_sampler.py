@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 
 from ranks import on_ranks, same
-from ringfold.train import Loader, Sampler, gather_metrics
+from ringfold.train import Loader, Sampler, gather_metrics, lockstep
 
 
 def everyones(own):
@@ -142,6 +142,49 @@ def test_an_empty_share_is_a_batch_with_no_rows_or_the_filler(rank, size):
     if rank == 0:
         with pytest.raises(TypeError, match="give `filler`"):
             list(Loader([5], Sampler(1, 1), collate_fn=sum))
+
+
+@on_ranks(2)
+def test_a_list_of_examples_is_emptied_or_refused_but_keeps_no_phantom(rank, size):
+    def ragged(rows):
+        return list(rows), torch.ones(len(rows))
+
+    def only_batch(collate_fn):
+        (batch,) = Loader([torch.ones(1, 3)], Sampler(1, 1), collate_fn=collate_fn)
+        return batch
+
+    assert len(only_batch(list)) == rank
+    assert [len(part) for part in only_batch(ragged)] == [rank, rank]
+    assert only_batch(lambda rows: torch.stack(rows, 2)).shape == (1, 3, rank)
+
+    for collate_fn in (list, ragged):
+        with pytest.raises(TypeError, match="examples or fields: give `filler`"):
+            list(lockstep(DataLoader([torch.ones(1, 3)] * rank, collate_fn=collate_fn)))
+    (batch,) = lockstep(DataLoader([(1, 2)] * rank))
+    assert lists(batch) == [[1] * rank, [2] * rank]
+
+
+@on_ranks(2)
+def test_a_peek_or_an_evaluation_on_one_rank_leaves_the_ranks_together(rank, size):
+    ours = Loader(range(12), Sampler(12, 4), num_workers=1)
+    for loader in (DataLoader(range(12), batch_sampler=Sampler(12, 4)), ours):
+        if rank == 0:
+            next(iter(loader))
+            assert len(list(Loader(range(8), Sampler(8, 4)))) == 2
+        assert sorted(sum(sum(everyones(lists(loader)), []), [])) == list(range(12))
+        assert loader.batch_sampler.epoch == 1
+
+
+def test_a_peek_within_a_pass_keeps_its_place_and_a_loop_of_peeks_is_warned():
+    sampler = Sampler(16, 4)
+    loader = Loader(range(16), sampler)
+    batches = iter(loader)
+    next(batches), next(batches), next(iter(loader)), next(batches)
+    assert (sampler.state_dict()["epoch"], sampler.state_dict()["batch"]) == (0, 3)
+    with pytest.warns(UserWarning, match="the same batch"):
+        for _ in range(4):
+            next(iter(loader))
+    assert sampler.epoch == 1
 
 
 def evaluate(loader, batches=None):

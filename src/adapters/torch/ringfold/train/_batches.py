@@ -1,51 +1,33 @@
 """Gives every rank a batch in every step, even a rank that has no examples."""
 
-import copy
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
+from ._emptying import emptied, emptied_by_form
 from ._ranks import Group, add_up, gather, place_in
 from ._sampling import Position, Sampler, Share
 
 
-def emptied(batch: Any) -> Any:
-    """A batch of the same form, with no rows."""
-    if isinstance(batch, torch.Tensor) and batch.ndim > 0:
-        return batch.new_empty((0, *batch.shape[1:]))
-    if isinstance(batch, Mapping):
-        empty = copy.copy(batch) if isinstance(batch, MutableMapping) else {}
-        empty.update({key: emptied(value) for key, value in batch.items()})
-        return empty
-    if isinstance(batch, list | tuple):
-        parts = [emptied(part) for part in batch if not isinstance(part, str | bytes)]
-        return getattr(batch, "_make", type(batch))(parts)
-    if batch is None:
-        return None
-    raise TypeError(
-        f"a rank has no examples, and a batch that holds a {type(batch).__name__} without rows "
-        "cannot be emptied: give `filler`, a batch whose weight is zero"
-    )
-
-
 class _Requests:
-    """What the DataLoader is asked for. An empty share takes its form from example 0."""
+    """What the DataLoader is asked for. An empty share takes its form from example 0, twice."""
 
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
         self.start = Position(0, 0)
 
     def __iter__(self) -> Iterator[list[int]]:
-        return (list(share) or [0] for share in self.sampler._shares(self.start))
+        shares = self.sampler._shares(self.start)
+        return (one for share in shares for one in ([list(share)] if share else [[0], [0, 0]]))
 
 
 class Loader:
     """A DataLoader, made with `options`, that tells its sampler which batches were really taken.
 
-    For an empty share it gives `filler`, or by default a batch whose tensors have no rows.
+    For an empty share it gives `filler`, or by default a batch without examples.
     """
 
     def __init__(
@@ -76,14 +58,20 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         sampler = self.batch_sampler
         start = self._requests.start = sampler._begin_pass()
-        sampler._taken = 0
-        for batch, share in zip(self._loader, sampler._shares(start), strict=True):
+        sampler._taken, seeks = 0, sampler._seeks
+        batches = iter(self._loader)
+        for batch, share in zip(batches, sampler._pass_from(start), strict=True):
             if not share:
-                batch = emptied(batch) if self.filler is None else self.filler
+                twice = next(batches)
+                batch = emptied(batch, twice) if self.filler is None else self.filler
             self.share = share
-            if sampler._last_pass is start:
-                sampler._taken = share.batch + 1 - start.batch
+            if sampler._seeks == seeks:
+                sampler._last_pass, sampler._taken = start, share.batch + 1 - start.batch
             yield batch
+
+
+def stacks(batches: object) -> bool:
+    return getattr(batches, "collate_fn", None) is default_collate
 
 
 def lockstep(batches: Iterable[Any], *, filler: Any = None, group: Group = None) -> Iterator[Any]:
@@ -98,13 +86,13 @@ def lockstep(batches: Iterable[Any], *, filler: Any = None, group: Group = None)
         if busy == 0:
             return
         if busy < size and filler is None:
-            filler = _agree_on_filler([] if batch is ended else [batch], group)
+            filler = _agree_on_filler([] if batch is ended else [batch], stacks(batches), group)
         yield filler if batch is ended else batch
 
 
-def _agree_on_filler(own: list[Any], group: Group) -> Any:
+def _agree_on_filler(own: list[Any], stacked: bool, group: Group) -> Any:
     try:
-        offers = [emptied(batch) for batch in own]
+        offers = [emptied_by_form(batch, stacked=stacked) for batch in own]
     except TypeError as error:
         offers = [error]
     filler = next(itertools.chain.from_iterable(gather(offers, group)))

@@ -127,6 +127,39 @@ def _without_dropout(model: nn.Module) -> nn.Module:
     return model
 
 
+def _fastest_step(subject: Subject) -> tuple[int, float]:
+    """Collective. Of the first steps, the last with the highest rate, and that rate.
+
+    A warm-up may start at 0, where any two updates are equal.
+    """
+    with subject.alone():
+        replica = Replica(subject, wrapped=False)
+        rates = [replica.rate]
+        for _ in range(subject.steps):
+            replica.advance_schedule(1)
+            rates.append(replica.rate)
+    return gather(max(enumerate(rates), key=lambda step: step[::-1]))[0]
+
+
+def _for_a_lone_share(subject: Subject) -> Subject:
+    """Collective. SyncBatchNorm, which `wrap` may bring, takes one example only among ranks."""
+    if not any(isinstance(module, _BatchNorm) for module in subject.model.modules()):
+        return subject
+    wrapped = Replica(subject, wrapped=True).module.named_modules()
+    names = {name for name, module in wrapped if isinstance(module, nn.SyncBatchNorm)}
+    if not names:
+        return subject
+    model = copy.deepcopy(subject.model)
+    for name, module in model.named_modules():
+        if name in names and isinstance(module, _BatchNorm):
+            module.training = False
+            if module.running_mean is None:
+                like = next(module.parameters(), next(model.parameters()))
+                module.running_mean = like.new_zeros(module.num_features)
+                module.running_var = like.new_ones(module.num_features)
+    return dataclasses.replace(subject, model=model)
+
+
 def _other_deals(examples: list[int], labels: list[int], size: int) -> list[Deal]:
     """In the order of _CIRCUMSTANCES. No deal parts a group."""
     runs = itertools.groupby(examples, labels.__getitem__ if labels else None)
@@ -157,11 +190,13 @@ class Arithmetic:
         types = {parameter.dtype for parameter in subject.model.parameters()}
         self._tolerance = tolerance or max(_TOLERANCES.get(dtype, 1e-4) for dtype in types)
         self._deals = subject.data.first_steps(_BATCHES)
-        self._subject = subject
+        head_start, self._rate = _fastest_step(subject)
+        self._subject = subject = dataclasses.replace(subject, head_start=head_start)
         self._proviso = ""
         if self._is_random():
             self._subject = dataclasses.replace(subject, model=_without_dropout(subject.model))
             self._proviso = ", without dropout"
+        self._rehearsal = _for_a_lone_share(self._subject)
 
     def _is_random(self) -> bool:
         first, second = (_try_one_worker(self._subject, _all_of(self._deals[0])) for _ in range(2))
@@ -172,7 +207,7 @@ class Arithmetic:
         own = deal[place_in()[0]]
         refusal = ""
         try:
-            _try_one_worker(self._subject, own)
+            _try_one_worker(self._subject if own == _all_of(deal) else self._rehearsal, own)
         except Exception as error:
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
             advice = "" if own else "; give `filler`, a batch whose weight is zero"
@@ -187,13 +222,14 @@ class Arithmetic:
         return _compare(ours.gradient, theirs.gradient, self._tolerance), ours
 
     def check_gradients(self) -> CheckResult:
-        findings, updates, moved = [], [], False
+        findings, updates, sloped, moved = [], [], False, False
         for deal in self._deals:
             finding, trial = self._try(deal)
             error = math.inf
             if trial is not None:
                 error = _error_of(trial.update, _update_from(self._subject, trial.gradients))
-                moved = moved or bool(trial.gradient.any())
+                sloped = sloped or bool(trial.gradient.any())
+                moved = moved or bool(trial.update.any())
             findings.append(finding)
             updates.append(Finding(error, ""))
 
@@ -203,14 +239,19 @@ class Arithmetic:
             fault = gradient.cause
             if self._is_random():
                 fault = "one worker's gradient changes from run to run: is the loss random?"
-        elif not any(gather(moved)):
+        elif not any(gather(sloped)):
             fault = "the gradient is zero, so nothing was compared: does the loss use the model?"
         elif update.error > self._tolerance:
             fault = (
                 f"the update differs from one worker's by {update.error:.3g} of its norm: "
                 "is the rate scaled by the number of ranks, for the same global batch?"
             )
-        fine = f"the gradient and the update are one worker's{self._proviso}"
+        elif not any(gather(moved)):
+            fault = f"the update is zero at a rate of {self._rate:.3g}, so it was not compared"
+        fine = (
+            f"the gradient and the update are one worker's at a rate of {self._rate:.3g}"
+            f"{self._proviso}"
+        )
         figures = {
             "gradient_error": gradient.error,
             "update_error": update.error,

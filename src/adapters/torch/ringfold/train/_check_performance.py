@@ -10,7 +10,8 @@ from torch.distributed.tensor import DTensor
 
 from .. import Statistics, statistics
 from ._batches import lockstep
-from ._ranks import gather, place_in
+from ._data import Deal
+from ._ranks import add_up, gather, place_in
 from ._subject import CheckResult, Replica, Subject
 
 # DDP lays out its buckets again in its second step.
@@ -48,31 +49,37 @@ def _bytes_in(values: Iterable[Any]) -> int:
     return sum((one.coalesce().values() if one.is_sparse else one).nbytes for one in tensors)
 
 
-def _time_one_worker(subject: Subject, batches: list[Any]) -> float:
+def _time_one_worker(subject: Subject, deals: list[Deal]) -> float:
+    def time_step(deal: Deal) -> float:
+        batch = subject.data.batch_of(list(itertools.chain(*deal)))
+        with subject.alone():
+            return _seconds_for(replica, [batch])
+
     with subject.alone():
         replica = Replica(subject, wrapped=False)
-        _seconds_for(replica, batches[:_WARM_UP])
-        return _seconds_for(replica, batches[_WARM_UP:])
+    return sum([time_step(deal) for deal in deals][_WARM_UP:])
+
+
+def _measure_step(replica: Replica, batch: Any) -> dict[str, float]:
+    # The ranks meet first, or one's time would include another's loading.
+    add_up(torch.zeros(1))
+    before = _traffic()
+    figures = {"seconds": _seconds_for(replica, [batch])}
+    if before and (after := _traffic()):
+        figures["sent_bytes_per_step"] = after.sent_bytes - before.sent_bytes
+        figures["bound_bytes_per_step"] = after.bound_bytes - before.bound_bytes
+    return figures
 
 
 def _measure_steps(subject: Subject) -> dict[str, float]:
     rank, size = place_in()
     deals = subject.data.first_steps(_WARM_UP + subject.steps)
     examples = sum(len(share) for deal in deals[_WARM_UP:] for share in deal)
-    alone = 0.0
-    if rank == 0:
-        whole = [subject.data.batch_of(list(itertools.chain(*deal))) for deal in deals]
-        alone = _time_one_worker(subject, whole)
-    alone = gather(alone)[0]
+    alone = gather(_time_one_worker(subject, deals) if rank == 0 else 0.0)[0]
 
-    batches = [subject.data.batch_of(deal[rank]) for deal in deals]
     replica = Replica(subject, wrapped=True)
-    _seconds_for(replica, batches[:_WARM_UP])
-    before = _traffic()
-    own = {"seconds": _seconds_for(replica, batches[_WARM_UP:])}
-    if before and (after := _traffic()):
-        own["sent_bytes_per_step"] = (after.sent_bytes - before.sent_bytes) / subject.steps
-        own["bound_bytes_per_step"] = (after.bound_bytes - before.bound_bytes) / subject.steps
+    steps = [_measure_step(replica, subject.data.batch_of(deal[rank])) for deal in deals]
+    own = {name: sum(step[name] for step in steps[_WARM_UP:]) / subject.steps for name in steps[0]}
     # ZeroRedundancyOptimizer keeps its shard in an optimizer of its own.
     states = getattr(replica.optimizer, "optim", replica.optimizer).state.values()
     own["optimizer_bytes"] = _bytes_in(value for state in states for value in state.values())
@@ -80,7 +87,7 @@ def _measure_steps(subject: Subject) -> dict[str, float]:
 
     everyone = gather(own)
     most = {name: max(figures[name] for figures in everyone) for name in own}
-    seconds = most.pop("seconds")
+    seconds = most.pop("seconds") * subject.steps
     return {
         "examples_per_second": examples / seconds,
         "one_worker_examples_per_second": examples / alone,
@@ -108,10 +115,12 @@ def _train_to_quality(subject: Subject, goal: Goal) -> dict[str, float]:
     return {"quality": quality}
 
 
-def check_performance(subject: Subject, goal: Goal | None) -> CheckResult:
+def check_performance(subject: Subject, goal: Goal | None, stoppage: str) -> CheckResult:
     figures = _measure_steps(subject)
     fault = ""
-    if goal is not None:
+    if goal is not None and stoppage:
+        fault = f"time to quality was not measured, since {stoppage}"
+    elif goal is not None:
         figures |= _train_to_quality(subject, goal)
         if "epochs_to_quality" not in figures:
             fault = (

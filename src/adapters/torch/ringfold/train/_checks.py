@@ -1,6 +1,7 @@
 """Five checks that data-parallel training of a model is what one worker would do."""
 
 import copy
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +18,7 @@ from torch.utils.data import DataLoader
 from ._batches import Loader
 from ._check_arithmetic import Arithmetic
 from ._check_performance import Goal, check_performance
-from ._check_sampler import check_sampler
+from ._check_sampler import check_sampler, find_stoppage
 from ._check_state import check_state
 from ._data import Data
 from ._ranks import gather
@@ -67,7 +68,7 @@ def _copy_of_rank_0(model: nn.Module) -> nn.Module:
 def run_checks(
     model: nn.Module,
     loader: DataLoader[Any] | Loader,
-    loss: Callable[[Any, Any], torch.Tensor],
+    loss: Callable[..., torch.Tensor],
     *,
     wrap: Callable[[nn.Module], nn.Module] = DistributedDataParallel,
     optimizer: Callable[[nn.Module], Optimizer] = _plain_sgd,
@@ -75,6 +76,7 @@ def run_checks(
     scaler: Callable[[], torch.amp.GradScaler] | None = None,
     start_epoch: Callable[[int], object] | None = None,
     filler: Any = None,
+    lockstep: bool = False,
     tolerance: float | None = None,
     steps: int = 20,
     quality: Callable[[Any], float] | None = None,
@@ -84,15 +86,15 @@ def run_checks(
     """Collective over the default group; all ranks get the same five results, in order.
 
     `loss(model, batch)` returns what the training loop calls backward() on. The checks train
-    copies of rank 0's `model`, through `wrap` and without, and leave it as it was.
+    copies of `model`, through `wrap` and without, and leave it as it was.
     """
     if not dist.is_initialized():
         raise ValueError("the checks need a process group: call init_process_group() first")
     _require_plain(model)
-    data = Data(loader, start_epoch, filler)
+    data = Data(loader, start_epoch, filler, lockstep)
     _require_alike(
         {
-            "the number of examples": len(data.dataset),
+            "lockstep": lockstep,
             "steps": steps,
             "max_epochs": max_epochs,
             "tolerance": str(tolerance),
@@ -111,19 +113,23 @@ def run_checks(
         goal = Goal(quality, target_quality, max_epochs)
     elif quality is not None or target_quality is not None:
         raise ValueError("quality and target_quality need each other")
+    data.require_one_dataset()
 
     start = _copy_of_rank_0(model)
     own_group, _ = dist.new_subgroups(1)
     subject = Subject(start, data, loss, wrap, optimizer, schedule, scaler, steps, own_group)
     try:
         with data.borrowed(), torch.enable_grad():
+            places = data.places()
+            stoppage = find_stoppage(data)
             arithmetic = Arithmetic(subject, tolerance)
             results = [
                 arithmetic.check_gradients(),
-                check_sampler(data),
+                check_sampler(data, places, stoppage),
                 arithmetic.check_units(),
-                check_state(subject),
-                check_performance(subject, goal),
+                # Each rank's own model, since `wrap` may not hand out rank 0's.
+                check_state(dataclasses.replace(subject, model=model)),
+                check_performance(subject, goal, stoppage),
             ]
     finally:
         dist.destroy_process_group(own_group)

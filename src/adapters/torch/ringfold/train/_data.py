@@ -1,21 +1,25 @@
 """The user's loader as the checks see it: which examples it names, and batches of any of them."""
 
+import hashlib
 import itertools
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset, Subset
 
-from ._batches import Loader, emptied
+from ._batches import Loader
+from ._emptying import emptied
 from ._ranks import gather
 from ._sampling import Position, Sampler
 
 # For each rank, its examples of one step.
 Deal = list[list[int]]
+# How many examples are compared between the ranks' datasets.
+_SAMPLES = 8
 
 
 @contextmanager
@@ -39,12 +43,28 @@ def _seed_host(seed: int) -> None:
         numpy.seed(seed % 2**32)
 
 
+def _numbers_in(value: Any) -> Iterator[bytes]:
+    """Not text, which may be a path that differs by rank."""
+    if isinstance(value, torch.Tensor):
+        yield value.detach().to_dense().cpu().flatten().to(torch.complex64).numpy().tobytes()
+    elif isinstance(value, Mapping):
+        yield from _numbers_in([value[key] for key in sorted(value, key=str)])
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _numbers_in(part)
+    elif isinstance(value, int | float):
+        yield repr(value).encode()
+    elif getattr(getattr(value, "dtype", None), "kind", "O") in "biufc":
+        yield value.tobytes()
+
+
 class Data:
     def __init__(
         self,
         loader: DataLoader[Any] | Loader,
         start_epoch: Callable[[int], object] | None,
         filler: Any,
+        lockstep: bool,
     ) -> None:
         self.loader = loader
         self.batch_sampler: Any = getattr(loader, "batch_sampler", None)
@@ -57,7 +77,39 @@ class Data:
         self.sampler: Any = getattr(self.batch_sampler, "sampler", self.batch_sampler)
         self.groups = self.sampler.groups if isinstance(self.sampler, Sampler) else []
         self.filler = getattr(loader, "filler", None) if filler is None else filler
+        self.lockstep = lockstep
         self._start_epoch = start_epoch
+
+    def _digest(self) -> bytes:
+        count = len(self.dataset)
+        examples = sorted({count * part // _SAMPLES for part in range(_SAMPLES) if count})
+        chosen = self.dataset.indices if isinstance(self.dataset, Subset) else []
+        digest = hashlib.sha256()
+        for numbers in _numbers_in([torch.as_tensor(chosen), self._rows_of(examples)]):
+            digest.update(numbers)
+        return digest.digest()
+
+    def require_one_dataset(self) -> None:
+        """Collective."""
+        everyone = gather((len(self.dataset), self._digest(), self._digest()))
+        # Examples that change from one reading to the next tell nothing.
+        steady = all(first == second for _, first, second in everyone)
+        first_count, first_digest, _ = everyone[0]
+        for rank, (count, digest, _) in enumerate(everyone):
+            if count != first_count or (steady and digest != first_digest):
+                raise ValueError(
+                    f"the datasets of rank 0 ({first_count} examples) and rank {rank} ({count}) "
+                    "differ, but the checks need a number to mean one example on all ranks: "
+                    "give each the whole dataset, not its own Subset, and let a sampler split it"
+                )
+
+    def places(self) -> list[Position]:
+        """Collective. Where the training loop's first pass would begin, if a Sampler makes it."""
+        if not isinstance(self.sampler, Sampler):
+            return []
+        if self._start_epoch is not None:
+            self._start_epoch(0)
+        return gather(self.sampler._next_pass)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -98,12 +150,17 @@ class Data:
         return steps
 
     def batch_of(self, examples: list[int]) -> Any:
-        if not examples:
-            return emptied(self.batch_of([0])) if self.filler is None else self.filler
+        if examples:
+            return self.loader.collate_fn(self._rows_of(examples))
+        if self.filler is None:
+            return emptied(self.batch_of([0]), self.batch_of([0, 0]))
+        return self.filler
+
+    def _rows_of(self, examples: list[int]) -> list[Any]:
         rows = []
         with keeping_random_state():
             for example in examples:
                 # Random augmentation must make the same of an example on every rank.
                 _seed_host(example)
                 rows.append(self.dataset[example])
-        return self.loader.collate_fn(rows)
+        return rows

@@ -1,6 +1,7 @@
 """The C++ sampler's batches, as a DataLoader's `batch_sampler`."""
 
 import operator
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +11,8 @@ from .._sampler import Order
 from ._ranks import Group, place_in
 
 _REMAINDERS = ("keep", "pad", "drop")
+# More in a row look like a training loop.
+_MOST_PEEKS = 3
 
 
 class Position(NamedTuple):
@@ -50,6 +53,8 @@ def _numbered(groups: Iterable[Any]) -> list[int]:
 class Sampler(torch.utils.data.Sampler[list[int]]):
     """Each pass is the next epoch, which has each example once, in a new order.
 
+    A peek, which takes only a pass's first batch, does not count as one.
+
     `batch` counts the examples of a step over all ranks, and the batches are the same on any
     number of them. Examples with equal labels in `groups` stay in one share of one batch.
     """
@@ -75,6 +80,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         self.groups = [] if groups is None else _numbered(groups)
         self.process_group = process_group
         self._order = self._make_order()
+        self._seeks = 0
         self._seek(Position(0, 0))
 
     def _make_order(self) -> Order:
@@ -90,13 +96,30 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     def _seek(self, position: Position) -> None:
         self._next_pass = self._last_pass = position
+        self._seeks += 1
+        self._peeks = 0
         # Batches of the last pass that reached the training loop. Only a Loader can tell.
         self._taken: int | None = 0
 
     def _begin_pass(self) -> Position:
+        if self._peeks == _MOST_PEEKS:
+            warnings.warn(
+                "each next(iter(loader)) gives the same batch: to go on, keep the iterator",
+                stacklevel=3,
+            )
+        self._peeks += 1
         self._last_pass, self._taken = self._next_pass, None
-        self._next_pass = Position(self._last_pass.epoch + 1, 0)
         return self._last_pass
+
+    def _count_pass(self, start: Position) -> None:
+        if self._next_pass is start:
+            self._next_pass, self._peeks = Position(start.epoch + 1, 0), 0
+
+    def _pass_from(self, start: Position) -> Iterator[Share]:
+        """It counts from its second request on, lest a peek put one rank an epoch ahead."""
+        for share in self._shares(start):
+            yield share
+            self._count_pass(start)
 
     def _shares(self, start: Position) -> Iterator[Share]:
         rank, size = place_in(self.process_group)
@@ -109,7 +132,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     def __iter__(self) -> Iterator[Share]:
         # A generator, since a DataLoader with workers makes an iterator that it never uses.
-        yield from self._shares(self._begin_pass())
+        yield from self._pass_from(self._begin_pass())
 
     def __len__(self) -> int:
         """The batches in the whole epoch of the last pass. Only groups make it vary."""
