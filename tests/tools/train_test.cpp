@@ -332,16 +332,29 @@ TEST_CASE("train refuses a checkpoint that is not of this run", "[unsanitized]")
   const Synthetic other(kExamples, 299);
   const std::string save = "ringfold train $S --epochs 1 --checkpoint saved\n";
   const std::string resume = "ringfold train $S --ranks 2 --epochs 1 --resume saved ";
-  for (const std::string& rest :
-       {"truncate -s -1 saved; " + resume, "rm saved; " + resume, resume + "--hidden 24,17",
-        resume + "--seed 1", resume + "--optimizer sgd",
-        resume + "--data " + other.folder().string()}) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"truncate -s -1 saved; " + resume, "truncated"},
+      {"rm saved; " + resume, "No such file"},
+      {resume + "--hidden 24,17", "17"},
+      {resume + "--seed 1", "sampler"},
+      {resume + "--optimizer sgd", "sgd"},
+      {resume + "--data " + other.folder().string(), "was not trained on"}};
+  for (const auto& [rest, cause] : cases) {
     INFO(rest);
     Shell shell(data.with(save + rest));
-    CHECK(shell.wait() > 0);
-    CHECK_THAT(shell.err(), mentions("saved"));
+    CHECK(shell.wait() == 1);
+    CHECK_THAT(shell.err(), mentions("'saved'") && mentions(cause));
   }
   check_refusal(data.with(save + resume + "--clip 1"), 0, "warning: 'saved' was trained otherwise");
+}
+
+TEST_CASE("train replaces no checkpoint but the one that it resumes", "[unsanitized]") {
+  const Synthetic data;
+  const std::string run = "ringfold train $S --ranks 2 --steps 2 --checkpoint c ";
+  Shell requeued(data.with(run + "--resume\n" + run + "--resume --json out.json"));
+  CHECK(json_of(requeued).at("examples_seen") == 4 * 50);
+  check_refusal(data.with(run + "\n" + run), 2, "'c' exists; go on from it with --resume");
+  check_refusal(data.with("ringfold train $S --checkpoint /dev/null"), 2, "not a regular file");
 }
 
 TEST_CASE("train learns with each optimizer and compression", "[unsanitized]") {
@@ -373,7 +386,7 @@ TEST_CASE("a planted extra send fails train's bound check", "[unsanitized]") {
   const Arguments arguments{{{"--data", data.folder()}, {"--hidden", "8"}, {"--nthreads", "2"}}};
   Job job(arguments);
   const Workload work(arguments, job);
-  train::Traffic traffic[2];
+  std::string failures[2];
   work.run(job, [&](const Context& context) {
     Replica replica(context, context.world(), work, work.recipe);
     replica.backward = [&](train::Pass& pass) {
@@ -381,14 +394,15 @@ TEST_CASE("a planted extra send fails train's bound check", "[unsanitized]") {
       if (planted && replica.trainer.updates() == 1) replica.group.broadcast(extra, 1);
       return replica.mlp.backward(pass);
     };
-    traffic[replica.group.rank()] = run_training(replica, work, {.epochs = 1}).traffic;
-  });
-  for (const train::Traffic& seen : traffic) {
-    if (planted) {
-      CHECK_THROWS_WITH(require_within_bound(seen), mentions("256 bytes more than its due"));
-    } else {
-      CHECK_NOTHROW(require_within_bound(seen));
+    try {
+      run_training(replica, work, {.epochs = 1});
+    } catch (const Failure& failure) {
+      failures[replica.group.rank()] = failure.what();
     }
+  });
+  for (const std::string& failure : failures) {
+    INFO(failure);
+    CHECK((planted ? failure.starts_with("a rank sent 256 bytes more") : failure.empty()));
   }
 }
 

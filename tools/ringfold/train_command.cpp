@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <climits>
+#include <filesystem>
 
 #include "chart.hpp"
 #include "command.hpp"
@@ -13,6 +14,8 @@
 namespace ringfold::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
 TrainPlan parse_plan(const Arguments& arguments) {
   TrainPlan plan{.checkpoint = arguments.text("--checkpoint"),
                  .resume = arguments.text("--resume")};
@@ -21,8 +24,21 @@ TrainPlan parse_plan(const Arguments& arguments) {
   if (plan.resume && plan.resume->empty()) {
     if (!plan.checkpoint) throw usage_error("--resume needs a file, or --checkpoint");
     plan.resume = plan.checkpoint;
+    plan.resumes_if_saved = true;
   }
   return plan;
+}
+
+// A bad path should not cost an epoch, nor a forgotten --resume an earlier run.
+void check_checkpoint(const std::string& path, const std::optional<std::string>& resumed) {
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return;
+  if (!fs::is_regular_file(path, ignored))
+    throw usage_error(fmt::format("--checkpoint: '{}' is not a regular file", path));
+  if (!fs::is_empty(path, ignored) && !(resumed && fs::equivalent(path, *resumed, ignored))) {
+    throw usage_error(
+        fmt::format("--checkpoint: '{}' exists; go on from it with --resume, or remove it", path));
+  }
 }
 
 std::string size_of(std::uint64_t bytes) { return format_size(static_cast<double>(bytes)); }
@@ -73,8 +89,8 @@ int run(const Arguments& arguments) {
   arguments.require_different_files({"--json", "--plot", "--resume"});
   const auto json = job.output_file(arguments, "--json");
   const auto svg = job.output_file(arguments, "--plot");
-  // The trainer writes this one, but a bad path should not cost an epoch.
-  job.output_file(arguments, "--checkpoint");
+  if (parsed.checkpoint && job.output_file(arguments, "--checkpoint"))
+    check_checkpoint(*parsed.checkpoint, parsed.resume);
   const Workload work(arguments, job);
 
   return work.run(job, [&](const Context& context) {
@@ -85,16 +101,13 @@ int run(const Arguments& arguments) {
     if (plan.prints) {
       print(fmt::format("{}# Training on {}: {}\n", work.describe(), count_of(world.size(), "rank"),
                         work.recipe.describe()));
+      plan.report = [&](const TrainResult& result) {
+        print(summary(result));
+        if (json) json->write(to_json(result));
+        if (svg) svg->write(plot(result));
+      };
     }
-    const TrainResult result = run_training(replica, work, plan);
-    if (plan.prints) {
-      print(summary(result));
-      if (json) json->write(to_json(result));
-      if (svg) svg->write(plot(result));
-    }
-    // A rank that failed now would have its launcher end rank 0 while that is still writing.
-    world.barrier();
-    require_within_bound(result.traffic);
+    run_training(replica, work, plan);
   });
 }
 
@@ -109,7 +122,8 @@ Command train_command() {
           {{"--epochs", "N", "Train until this epoch ends, counting those before --resume [10]"},
            {"--steps", "N", "Stop after this many steps, even within an epoch"},
            {"--checkpoint", "FILE", "Save after each epoch, and at the end"},
-           {"--resume", "[FILE]", "Go on from this checkpoint [that of --checkpoint]"},
+           {"--resume", "[FILE]",
+            "Go on from this checkpoint [that of --checkpoint, if it exists]"},
            {"--plot", "FILE.svg", "Plot accuracy and loss against the epoch"}}),
       .run = run,
   };

@@ -51,13 +51,15 @@ std::vector<std::string> find_files(const std::string& source) {
 }
 
 Examples read_examples(const std::string& images_path, const std::string& labels_path,
-                       std::uint64_t limit) {
-  IdxArray images = read_idx(images_path, limit);
+                       std::uint64_t& room) {
+  IdxArray images = read_idx(images_path, room);
+  room -= images.values.size();
   if (images.shape.size() == 1) {
     throw Failure(
         fmt::format("'{}' should hold images, but has one dimension, as labels do", images_path));
   }
-  IdxArray labels = read_idx(labels_path, limit);
+  IdxArray labels = read_idx(labels_path, room);
+  room -= labels.values.size();
   if (labels.shape.size() != 1) {
     throw Failure(fmt::format("'{}' should hold labels, but has {} dimensions, as images do",
                               labels_path, labels.shape.size()));

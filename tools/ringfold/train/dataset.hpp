@@ -35,8 +35,8 @@ struct Dataset {
 };
 
 // `source` is a folder with MNIST's file names, or four files with commas between them: training
-// images and labels, then test images and labels. Without one it is Debian's Fashion-MNIST. No file
-// may hold more than `limit` bytes. Throws a Failure that names the file and the cause.
+// images and labels, then test images and labels. Without one it is Debian's Fashion-MNIST. The
+// four may hold `limit` bytes in all. Throws a Failure that names the file and the cause.
 Dataset load_dataset(const std::optional<std::string>& source, std::uint64_t limit);
 
 }  // namespace ringfold::cli

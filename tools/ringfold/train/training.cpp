@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <filesystem>
+
 #include "failure.hpp"
 #include "train/progress.hpp"
 
@@ -103,13 +105,32 @@ void sum_up(Replica& replica, TrainResult& result) {
     group.all_reduce(std::span(figure, 1), Op::max);
 }
 
+void require_within_bound(const train::Traffic& traffic) {
+  if (traffic.excess_bytes == 0) return;
+  throw Failure(
+      fmt::format("a rank sent {} bytes more than its due: {} in all, where the bound is {}",
+                  traffic.excess_bytes, traffic.sent_bytes, traffic.bound_bytes));
+}
+
+// Only rank 0 touches the file.
+bool is_saved(const std::string& path, Communicator& group) {
+  std::error_code ignored;
+  bool saved[] = {std::filesystem::exists(path, ignored)};
+  group.broadcast(saved, 0);
+  return saved[0];
+}
+
 }  // namespace
 
-TrainResult run_training(Replica& replica, const Workload& work, const TrainPlan& plan) {
+void run_training(Replica& replica, const Workload& work, const TrainPlan& plan) {
   TrainResult result{.ranks = replica.group.size()};
   result.ranks_outnumber_cores = work.first_crowded_size(replica.group) <= result.ranks;
   result.parameters = count_parameters(layer_widths(work.data, work.recipe.hidden));
-  if (plan.resume) resume(replica, work, *plan.resume, plan.prints);
+  if (plan.resume && (!plan.resumes_if_saved || is_saved(*plan.resume, replica.group))) {
+    resume(replica, work, *plan.resume, plan.prints);
+  } else if (plan.resume && plan.prints) {
+    print(fmt::format("# There is no {} yet, so this is a fresh start\n", *plan.resume));
+  }
   result.examples_seen = examples_before(replica.sampler);
 
   const auto save = [&] {
@@ -123,14 +144,10 @@ TrainResult run_training(Replica& replica, const Workload& work, const TrainPlan
   if (result.history.empty()) save();
   if (const std::string drift = replica.trainer.find_drift(); !drift.empty()) throw Failure(drift);
   sum_up(replica, result);
-  return result;
-}
-
-void require_within_bound(const train::Traffic& traffic) {
-  if (traffic.excess_bytes == 0) return;
-  throw Failure(
-      fmt::format("a rank sent {} bytes more than its due: {} in all, where the bound is {}",
-                  traffic.excess_bytes, traffic.sent_bytes, traffic.bound_bytes));
+  if (plan.report) plan.report(result);
+  // A rank that failed now would have its launcher end rank 0 while that is still writing.
+  replica.group.barrier();
+  require_within_bound(result.traffic);
 }
 
 }  // namespace ringfold::cli
