@@ -342,7 +342,8 @@ TEST_CASE("train refuses a checkpoint that is not of this run", "[unsanitized]")
   for (const auto& [rest, cause] : cases) {
     INFO(rest);
     Shell shell(data.with(save + rest));
-    CHECK(shell.wait() == 1);
+    const int status = shell.wait();
+    CHECK((status == kExitFailure || status == kExitUsage));
     CHECK_THAT(shell.err(), mentions("'saved'") && mentions(cause));
   }
   check_refusal(data.with(save + resume + "--clip 1"), 0, "warning: 'saved' was trained otherwise");

@@ -127,7 +127,7 @@ TEST_CASE("finalising waits for what was enqueued, and ends the calls") {
   pair.enqueue([&](int rank) {
     ok(ncclBcast(data[rank], 1, ncclInt, 1, pair.comms[rank], pair.streams[rank]));
   });
-  const auto opening = std::async(std::launch::async, [&] { gate.open(); });
+  [[maybe_unused]] const auto opening = std::async(std::launch::async, [&] { gate.open(); });
   ok(ncclCommFinalize(pair.comms[0]));
   ok(cudaStreamQuery(pair.streams[0]));
   ok(ncclCommFinalize(pair.comms[1]));

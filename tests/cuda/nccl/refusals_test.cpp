@@ -150,7 +150,7 @@ std::string printed_by(const std::function<void()>& call) {
   dup2(original, STDERR_FILENO);
   close(original);
   std::string text(4096, '\0');
-  std::rewind(file);
+  REQUIRE(std::fseek(file, 0, SEEK_SET) == 0);
   text.resize(std::fread(text.data(), 1, text.size(), file));
   std::fclose(file);
   return text;
