@@ -302,9 +302,11 @@ TEST_CASE("reproducible training has one hash, however it is run", "[unsanitized
   }
   CHECK(trained(data, flags + "--seed 1").at("parameters_hash") != hash);
 
+  const std::string script = R"(
+    ringfold train $S --reproducible --ranks 4 --checkpoint c $STOP
+    ringfold train $S --reproducible --ranks 2 --resume c --epochs 2 --json out.json)";
   for (const std::string stop : {"--epochs 1", "--steps 17"}) {
-    Shell shell(data.with("ringfold train $S --reproducible --ranks 4 --checkpoint c " + stop +
-                          "\nringfold train $S --ranks 2 --resume c --json out.json " + flags));
+    Shell shell(data.with(("STOP='" + stop + "'").append(script)));
     const json resumed = json_of(shell);
     CHECK(resumed.at("parameters_hash") == hash);
     CHECK(resumed.at("examples_seen") == 2 * kExamples);
