@@ -45,6 +45,10 @@ ringfold_test_on_ucx("a mesh of 128" transports_test "${largest_mesh}")
 ringfold_test_on_ucx("the slowest collectives" collectives_test "[unsanitized],${arithmetic}")
 set_tests_properties("ucx: a mesh of 128" "ucx: the slowest collectives" PROPERTIES LABELS "ucx;long")
 
+if(NOT RINGFOLD_BUILD_TOOLS)
+  return()
+endif()
+
 # The loader stops at a file of the right name, so an empty one hides the real library.
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/without/libucp.so.0 "")
 add_test(NAME "ucx: a missing library is an error that says what to install"
