@@ -163,7 +163,8 @@ cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* pointer) {
     const Export exported = known->exported(runtime.physical(known->device()));
     static_assert(sizeof exported <= sizeof handle->reserved);
     out(handle) = {};
-    std::memcpy(handle->reserved, &exported, sizeof exported);
+    // Without the padding at its end, so that equal handles have equal bytes.
+    std::memcpy(handle->reserved, &exported, offsetof(Export, physical_device) + sizeof(int));
   });
 }
 
