@@ -33,8 +33,8 @@ class PassingVariables {
       added_.push_back(name_of(assignment));
     }
     entries_.push_back(nullptr);
-    // Never freed, for the same reason.
-    static std::vector<char*>* lasting = nullptr;
+    // Never freed, for the same reason. Volatile, so that a leak checker finds it.
+    static std::vector<char*>* volatile lasting = nullptr;
     lasting = new std::vector<char*>(entries_);
     __atomic_store_n(&environ, installed_ = lasting->data(), __ATOMIC_RELEASE);
   }
