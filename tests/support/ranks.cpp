@@ -111,3 +111,10 @@ std::uint64_t seed() {
 }
 
 }  // namespace ringfold::test
+
+#if defined(__SANITIZE_THREAD__)
+// The loader guards the names of its libraries with a lock that ThreadSanitizer cannot see.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:dl_iterate_phdr";
+}
+#endif
