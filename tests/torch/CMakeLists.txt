@@ -25,6 +25,7 @@ add_custom_command(
           ${PROJECT_SOURCE_DIR}
   COMMAND ${CMAKE_COMMAND} -E touch installed
   DEPENDS ${adapter} ${PROJECT_SOURCE_DIR}/pyproject.toml ringfold ringfold_cli
+          ${PROJECT_BINARY_DIR}/python/pyvenv.cfg
   COMMENT "Installing the Python package" VERBATIM)
 add_custom_target(ringfold_python ALL DEPENDS installed)
 add_dependencies(ringfold_python ringfold_product)
