@@ -9,5 +9,5 @@ set_source_files_properties(shell.cpp PROPERTIES COMPILE_DEFINITIONS
 add_library(serial_blas MODULE doubles/serial_blas.cpp)
 set_target_properties(serial_blas PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(tools_test serial_blas)
-set_source_files_properties(train_test.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(mlp_test.cpp PROPERTIES COMPILE_DEFINITIONS
                             SERIAL_BLAS="$<TARGET_FILE:serial_blas>")

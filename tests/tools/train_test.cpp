@@ -1,89 +1,20 @@
-// `ringfold train`, `check` and `scale`.
-
-#include <unistd.h>
+// `ringfold train`.
 
 #include <cmath>
-#include <fstream>
-#include <nlohmann/json.hpp>
-#include <numeric>
-#include <random>
-#include <thread>
 
 #include "failure.hpp"
-#include "shell.hpp"
-#include "tests/support/catch.hpp"
-#include "tests/support/ranks.hpp"
-#include "train/estimates.hpp"
 #include "train/training.hpp"
+#include "training_data.hpp"
 
-namespace fs = std::filesystem;
 using namespace ringfold;
 using namespace ringfold::cli;
+using namespace ringfold::test;
 using nlohmann::json;
-using ringfold::test::Shell;
 
 namespace {
 
-constexpr int kExamples = 601;
 // Of the model 36-24-16-4.
 constexpr int kParameters = 37 * 24 + 25 * 16 + 17 * 4;
-
-void write_idx(const fs::path& path, const std::vector<int>& shape, const std::string& values) {
-  std::ofstream file(path, std::ios::binary);
-  file << '\0' << '\0' << '\x08' << static_cast<char>(shape.size());
-  for (const int extent : shape) {
-    for (const int shift : {24, 16, 8, 0}) file << static_cast<char>(extent >> shift);
-  }
-  file << values;
-}
-
-// A folder of noisy 6 x 6 images in four classes, each of which has its own bright pixels.
-class Synthetic {
- public:
-  explicit Synthetic(int train_examples = kExamples, int test_examples = 300) {
-    std::string name = fs::temp_directory_path() / "ringfold-idx-XXXXXX";
-    REQUIRE(::mkdtemp(name.data()) != nullptr);
-    folder_ = name;
-    write("train", train_examples);
-    write("t10k", test_examples);
-  }
-  Synthetic(const Synthetic&) = delete;
-  Synthetic& operator=(const Synthetic&) = delete;
-  ~Synthetic() { fs::remove_all(folder_); }
-
-  const fs::path& folder() const { return folder_; }
-
-  // `script`, after the images are copied to ./data. $S holds the flags for a small, quick model.
-  std::string with(const std::string& script) const {
-    return "set -e; cp -r " + folder_.string() +
-           " data; S='--data data --hidden 24,16 --batch 50 --learning-rate 0.01'\n" + script;
-  }
-
- private:
-  void write(const std::string& part, int count) {
-    std::string pixels;
-    std::string labels;
-    for (int example = 0; example < count; ++example) {
-      const int label = static_cast<int>(random_() % 4);
-      labels += static_cast<char>(label);
-      for (int pixel = 0; pixel < 36; ++pixel)
-        pixels += static_cast<char>(random_() % 180 + (pixel % 4 == label ? 75 : 0));
-    }
-    write_idx(folder_ / (part + "-images-idx3-ubyte"), {count, 6, 6}, pixels);
-    write_idx(folder_ / (part + "-labels-idx1-ubyte"), {count}, labels);
-  }
-
-  std::mt19937_64 random_{test::seed()};
-  fs::path folder_;
-};
-
-// Of a script that must end with this status.
-json json_of(Shell& shell, int expected_status = 0) {
-  const int status = shell.wait();
-  INFO(shell.out() + shell.err());
-  REQUIRE(status == expected_status);
-  return json::parse(shell.file("out.json"));
-}
 
 json trained(const Synthetic& data, const std::string& flags) {
   Shell shell(data.with("ringfold train $S --json out.json " + flags));
@@ -101,69 +32,7 @@ void check_refusal(const std::string& script, int status, const std::string& mes
   CHECK(std::count(err.begin(), err.end(), '\n') == 1);
 }
 
-// Keeps the gradients of one pass.
-class RecordedPass final : public train::Pass {
- public:
-  explicit RecordedPass(const train::Model& model) {
-    for (const train::Parameter& parameter : model.parameters)
-      gradients.emplace_back(parameter.values.count, NAN);
-  }
-  std::span<const std::uint64_t> examples() const override { return kIndices; }
-  int index() const override { return 0; }
-  float loss_scale() const override { return 4; }
-  Buffer gradient(std::size_t parameter) override { return gradients[parameter]; }
-  void ready(std::size_t /*parameter*/) override {}
-  void unused(std::size_t /*parameter*/) override {}
-
-  std::vector<std::vector<float>> gradients;
-
- private:
-  static constexpr std::uint64_t kIndices[] = {3, 1, 4, 15, 9};
-};
-
 }  // namespace
-
-TEST_CASE("the model's gradients are the slopes of its loss") {
-  const Synthetic files;
-  const Dataset data = load_dataset(files.folder(), 1 << 20);
-  const Blas blas(std::nullopt);
-  Mlp mlp(blas, data, {7, 5}, test::seed());
-  const train::Model model = mlp.model();
-  RecordedPass pass(model);
-  RecordedPass ignored(model);
-  CHECK(mlp.backward(pass).weight == 5);
-  for (std::size_t i = 0; i < model.parameters.size(); ++i) {
-    const Buffer values = model.parameters[i].values;
-    for (std::size_t j = 0; j < values.count; ++j) {
-      float& value = static_cast<float*>(values.data)[j];
-      const float original = value;
-      const auto loss_at = [&](float offset) {
-        value = original + offset;
-        return mlp.backward(ignored).loss;
-      };
-      // A ReLU may bend on one side, and then the other side has the slope.
-      const double slope = pass.gradients[i][j] / pass.loss_scale();
-      const double above = (loss_at(1e-3F) - loss_at(0)) / 1e-3;
-      const double below = (loss_at(-1e-3F) - loss_at(0)) / -1e-3;
-      INFO(model.parameters[i].name << " " << j << ": " << slope << " " << above << " " << below);
-      REQUIRE(std::min(std::abs(above - slope), std::abs(below - slope)) < 3e-3);
-    }
-  }
-}
-
-TEST_CASE("threads take turns in a serial OpenBLAS") {
-  const Blas blas(SERIAL_BLAS);
-  const auto multiply = [&](std::vector<float>* crowds) {
-    for (float& crowd : *crowds) blas.multiply({}, {}, &crowd);
-  };
-  std::vector<float> own(20);
-  std::vector<float> others(20);
-  std::thread other(multiply, &others);
-  multiply(&own);
-  other.join();
-  CHECK(own == std::vector<float>(20, 1));
-  CHECK(others == own);
-}
 
 TEST_CASE("train learns from IDX files, and sends what the bound says") {
   const Synthetic data;
@@ -407,117 +276,6 @@ TEST_CASE("a planted extra send fails train's bound check", "[unsanitized]") {
     INFO(failure);
     CHECK((planted ? failure.starts_with("a rank sent 256 bytes more") : failure.empty()));
   }
-}
-
-TEST_CASE("check passes the five checks in order") {
-  const Synthetic data;
-  const std::string way = GENERATE("--ranks 1", "--ranks 3", "--ranks 2 --reproducible");
-  Shell shell(data.with("ringfold check $S --steps 3 --json out.json " + way));
-  const json result = json_of(shell);
-  CHECK(result.at("passed") == true);
-  std::string names;
-  for (const json& row : result.at("rows")) names += row.at("name").get<std::string>() + " ";
-  CHECK(names == "gradients sampler units state performance ");
-  CHECK(result.at("rows").back().at("figures").at("examples_per_second") > 0);
-}
-
-TEST_CASE("check catches each planted fault", "[unsanitized]") {
-  const auto [fault, check] = GENERATE(table<std::string, int>({{"padding", 1},
-                                                                {"no_reshuffle", 1},
-                                                                {"mean_of_means", 2},
-                                                                {"sum_for_average", 0},
-                                                                {"drifting_buffer", 3}}));
-  INFO(fault);
-  const Synthetic data(600);
-  Shell shell(data.with("ringfold check $S --ranks 2 --steps 3 --json out.json --plant " + fault));
-  const json result = json_of(shell, 1);
-  CHECK(result.at("passed") == false);
-  const json& row = result.at("rows").at(check);
-  CHECK(row.at("passed") == false);
-  CHECK_THAT(shell.err(), mentions(row.at("name")));
-  CHECK(result.at("rows").at(check == 1 ? 3 : 1).at("passed") == true);
-}
-
-TEST_CASE("scale runs strong and weak scaling, and says if ranks outnumber cores",
-          "[unsanitized]") {
-  const Synthetic data;
-  const std::string experiment = GENERATE("strong", "weak");
-  Shell shell(
-      data.with("CPU=$(taskset -cp $$ | grep -o '[0-9]*$'); taskset -c $CPU ringfold scale " +
-                experiment + " $S --ranks 3 --steps 4 --runs 3 --json out.json --plot out.svg"));
-  const json result = json_of(shell);
-  CHECK(result.at("experiment") == experiment);
-  CHECK_THAT(shell.file("out.svg"), mentions(">0</text>"));
-  CHECK(result.at("ranks_outnumber_cores") == true);
-  const json& rows = result.at("rows");
-  REQUIRE(rows.size() == 3);
-  for (int ranks = 1; ranks <= 3; ++ranks) {
-    const json& row = rows[ranks - 1];
-    const double speedup = row.at("examples_per_second").get<double>() /
-                           rows[0].at("examples_per_second").get<double>();
-    CHECK(row.at("ranks") == ranks);
-    CHECK(row.at("batch") == (experiment == "weak" ? 50 * ranks : 50));
-    CHECK(std::abs(row.at("efficiency").get<double>() * ranks / speedup - 1) < 1e-9);
-  }
-  for (const std::string& text : {shell.out(), shell.file("out.svg")})
-    CHECK_THAT(
-        text, mentions(experiment.substr(1) + " scaling") && mentions("2 or more ranks outnumber"));
-}
-
-TEST_CASE("scale times runs to a target, and gives no figure for one out of reach",
-          "[unsanitized]") {
-  const Synthetic data;
-  const std::string command =
-      "ringfold scale time $S --ranks 2 --runs 3 --reproducible --json out.json --plot out.svg";
-  Shell shell(data.with(command));
-  const json rows = json_of(shell).at("rows");
-  REQUIRE(rows.size() == 2);
-  CHECK(rows[0].at("steps") == rows[1].at("steps"));
-  for (const json& row : rows) {
-    CHECK(row.at("reached") == 3);
-    CHECK(row.at("lowest_seconds") < row.at("seconds"));
-    CHECK(row.at("seconds") < row.at("highest_seconds"));
-  }
-  Shell hopeless(data.with(command + " --epochs 1 --learning-rate 1e-9"));
-  const json row = json_of(hopeless).at("rows").back();
-  CHECK(row.at("reached") == 0);
-  CHECK(row.at("seconds").is_null());
-  CHECK_THAT(hopeless.file("out.svg"), !mentions("nan") && !mentions("inf"));
-}
-
-TEST_CASE("scale sets steps against batch size, beside the noise scale", "[unsanitized]") {
-  const Synthetic data;
-  Shell shell(data.with(
-      "ringfold scale batch $S --ranks 2 --batches 128,2 --json out.json --plot out.svg"));
-  const json result = json_of(shell);
-  const json& rows = result.at("rows");
-  REQUIRE(rows.size() == 2);
-  CHECK(rows[0].at("steps") > rows[1].at("steps"));
-  CHECK(rows[0].at("examples") < rows[1].at("examples"));
-  CHECK(result.at("noise_scale") > 0);
-  CHECK_THAT(shell.out(), !mentions("cosine decay"));
-  CHECK_THAT(shell.file("out.svg"), mentions(">noise scale, "));
-}
-
-TEST_CASE("scale's estimates find what is known") {
-  CHECK(trimmed_mean({5, INFINITY, 1, 3, 4}) == 4);
-  CHECK(std::isinf(trimmed_mean({5, INFINITY, 1, INFINITY})));
-  const Point curve[] = {{10, 550}, {100, 100}, {200, INFINITY}};
-  CHECK(std::abs(fit_least_steps(curve, 100) - 50) < 1e-9);
-
-  // One parameter, whose gradient for an example has mean 2 and variance 100.
-  std::mt19937_64 random(test::seed());
-  std::vector<GradientSums> steps(20000);
-  for (GradientSums& step : steps) {
-    double total = 0;
-    for (const double count : {3, 8, 20}) {
-      const double sum = std::normal_distribution(2 * count, 10 * std::sqrt(count))(random);
-      total += sum;
-      step = {step.examples + count, step.squared_examples + count * count,
-              step.squared_norms + sum * sum, total * total};
-    }
-  }
-  CHECK(std::abs(noise_scale(steps) / 25 - 1) < 0.1);
 }
 
 TEST_CASE("one epoch of Fashion-MNIST passes 80%", "[unsanitized]") {
