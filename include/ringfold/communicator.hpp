@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -43,6 +45,18 @@ struct Statistics {
   std::uint64_t bound_bytes = 0;
 };
 
+struct ShrinkOptions {
+  // Other ranks of the group to leave out without waiting for them, such as one that is stuck.
+  // What any survivor lists counts for all.
+  std::span<const int> exclude;
+  // How long to wait for a living rank to call, if not the context's timeout.
+  std::optional<std::chrono::milliseconds> timeout;
+  // Ranks on other hosts that are left out without being known to have ended may be forming a
+  // group of their own, beyond a broken network. So the survivors must outnumber them, or equal
+  // them and include the lowest rank, unless all survivors set this.
+  bool allow_minority = false;
+};
+
 // A group of ranks that call collectives together: the same calls, in the same order, with the same
 // count, type, operation and root. Copies refer to the same group and keep its context alive.
 //
@@ -62,6 +76,8 @@ class RINGFOLD_API Communicator {
 
   int rank() const;
   int size() const;
+  // Each rank's number in the world, by which errors name it. Valid while the group lives.
+  std::span<const int> world_ranks() const;
 
   // Every rank gets the reduction of all ranks' inputs, element by element.
   CallReport all_reduce(const ConstBuffer& input, const Buffer& output, Reduction op = {},
@@ -182,6 +198,13 @@ class RINGFOLD_API Communicator {
   // same.
   Communicator subgroup(std::span<const int> ranks, std::string_view name = {});
 
+  // Collective among the ranks that are left, whether or not the group has failed. It ends this
+  // group, as abort() does, and returns a new one of the ranks that called in time, in their old
+  // order. All that return get the same group, whoever dies meanwhile; a rank that dies too late to
+  // be left out fails the new group's first call, and the rest shrink again. A rank that is left
+  // out gets ErrorCode::aborted. Calls that were in flight may have succeeded on some ranks only.
+  [[nodiscard]] Communicator shrink(const ShrinkOptions& options = {});
+
   // Collective. Ties this rank of the group to a CUDA device, links the ranks' devices and loads
   // the kernels. It succeeds on all ranks or throws on all; host calls work as before either way.
   // Groups that are split from this one need a call of their own.
@@ -195,12 +218,13 @@ class RINGFOLD_API Communicator {
   // enqueued, and must outlive the replays of its graphs. docs/cuda.md has the details.
   void prepare_device(int device = kCurrentDevice);
 
-  // Throws the error that has ended this group, if there is one. Waits for no call.
+  // Throws the error that has ended this group, here or, as far as word has come, on another rank.
+  // Waits for no call.
   void check() const;
 
   // Ends this group's calls, present and future, on every rank, with ErrorCode::aborted.
-  // Another rank learns of it when it next has to wait. Does not wait for other ranks. Safe while
-  // other threads are inside calls.
+  // Another rank learns of it when it next has to wait, or checks. Does not wait for other ranks.
+  // Safe while other threads are inside calls.
   void abort(std::string_view reason = {});
 
   Statistics statistics() const;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "ringfold/communicator.hpp"
 #include "ringfold/export.h"
 #include "ringfold/startup.hpp"
@@ -33,7 +36,8 @@ class RINGFOLD_API Allocation {
 // One rank's membership of a job: its links, its progress thread and its view of the others'
 // health. A process may hold several, so ranks may be threads. Making one returns once all ranks
 // are connected, or throws on all of them. It closes, without waiting for other ranks, when the
-// last Context, Communicator, Request and Allocation that refer to it are gone.
+// last Context, Communicator, Request and Allocation that refer to it are gone. In a forked child
+// their calls throw, and destroying them does nothing.
 class RINGFOLD_API Context {
  public:
   // From RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT. With no launcher it is a job of one rank.
@@ -52,6 +56,11 @@ class RINGFOLD_API Context {
 
   // Not collective; each rank may use such memory, or not, as it likes.
   Allocation allocate(std::size_t bytes) const;
+
+  // The flight recorder: this rank's last calls on each living group, those in flight included, a
+  // line each, oldest first. The lines are for people; their wording may change. Safe while other
+  // threads are inside calls.
+  std::vector<std::string> recent_calls() const;
 
  private:
   explicit Context(std::shared_ptr<detail::Group> world) noexcept;

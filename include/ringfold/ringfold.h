@@ -85,9 +85,22 @@ typedef struct ringfold_options {
   int64_t timeout_ms;
   int64_t reproducible; /* RINGFOLD_DEFAULT, RINGFOLD_ON or RINGFOLD_OFF */
   const char* host_id;
+  int64_t link_timeout_ms;
+  const char* token;
+  const char* trace;
 } ringfold_options;
 #define RINGFOLD_OPTIONS_INIT \
-  { sizeof(ringfold_options), 0, 0, 0, 0, 0, 0, 0 }
+  { sizeof(ringfold_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }
+
+typedef struct ringfold_shrink_options {
+  size_t struct_size;
+  const int* exclude;
+  size_t exclude_count;
+  int64_t timeout_ms;     /* Zero takes the context's setting. */
+  int64_t allow_minority; /* Any value but 0 allows it. */
+} ringfold_shrink_options;
+#define RINGFOLD_SHRINK_OPTIONS_INIT \
+  { sizeof(ringfold_shrink_options), 0, 0, 0, 0 }
 
 /* An algorithm or timeout left null or zero takes the context's setting. */
 typedef struct ringfold_call_options {
@@ -179,6 +192,10 @@ RINGFOLD_API ringfold_status ringfold_context_from_mpi_handle(int fortran_commun
                                                               ringfold_context* context);
 /* Each call gives a handle of its own, to be destroyed. It may outlive the context's handle. */
 RINGFOLD_API ringfold_status ringfold_context_world(ringfold_context context, ringfold_comm* comm);
+/* The flight recorder's lines, each ending in a newline. Sets *size to the bytes that they need
+ * with a null character, and copies as much as fits in `capacity`, ending it with one. */
+RINGFOLD_API ringfold_status ringfold_context_recent_calls(ringfold_context context, char* text,
+                                                           size_t capacity, size_t* size);
 /* All destroy functions accept null. */
 RINGFOLD_API ringfold_status ringfold_context_destroy(ringfold_context context);
 
@@ -189,6 +206,8 @@ RINGFOLD_API ringfold_status ringfold_free(void* data);
 
 RINGFOLD_API ringfold_status ringfold_comm_rank(ringfold_comm comm, int* rank);
 RINGFOLD_API ringfold_status ringfold_comm_size(ringfold_comm comm, int* size);
+/* One number for each rank of the group, valid until the handle is destroyed. */
+RINGFOLD_API ringfold_status ringfold_comm_world_ranks(ringfold_comm comm, const int** ranks);
 RINGFOLD_API ringfold_status ringfold_comm_statistics(ringfold_comm comm,
                                                       ringfold_statistics* statistics);
 /* Both are collective. RINGFOLD_NO_COLOR gives a null handle. */
@@ -199,6 +218,10 @@ RINGFOLD_API ringfold_status ringfold_comm_duplicate(ringfold_comm comm, ringfol
 RINGFOLD_API ringfold_status ringfold_comm_subgroup(ringfold_comm comm, const int* ranks,
                                                     size_t count, const char* name,
                                                     ringfold_comm* part);
+/* Collective among the ranks that are left. The old handle must still be destroyed. */
+RINGFOLD_API ringfold_status ringfold_comm_shrink(ringfold_comm comm,
+                                                  const ringfold_shrink_options* options,
+                                                  ringfold_comm* survivors);
 /* Collective; needed before any device call. */
 RINGFOLD_API ringfold_status ringfold_comm_prepare_device(ringfold_comm comm, int device);
 /* Returns the error that has ended the group, if there is one. */

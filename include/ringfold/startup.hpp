@@ -27,6 +27,12 @@ struct Options {
   std::string interface_name;
   std::string single_copy;
   std::string host_id;
+  // How long another host may leave this one's packets unanswered before its ranks count as gone.
+  std::optional<std::chrono::milliseconds> link_timeout;
+  // A secret that all ranks of the job share, and that admits them to it.
+  std::string token;
+  // Where to write a timeline of this rank's calls.
+  std::string trace;
   // For a program that handles signals outside its signal handlers, as interpreters do. A thread
   // that waits for a call of this context asks it about every 50 ms, with nothing locked, so it may
   // make calls itself. If it returns true or throws, that call's group is aborted.

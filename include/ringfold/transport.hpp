@@ -99,6 +99,9 @@ class RINGFOLD_API Link {
   // the first disarm() after that. It makes no system call.
   virtual std::string_view gone() const = 0;
 
+  // Once it is gone: true if it only stopped answering, and so may live on beyond a broken network.
+  virtual bool may_be_alive() const { return false; }
+
   // The engine has long been waiting for this peer. A link that connects on first use connects now,
   // so that gone() can tell. Opening, polling and closing a channel are not uses; sending is.
   virtual void expect() {}
@@ -108,12 +111,17 @@ class RINGFOLD_API Link {
 struct Setup {
   int rank = 0;
   int size = 1;
-  // Random and the same on all ranks. Connections that do not present it are not of this job.
+  // Random and the same on all ranks. It names the job, and is no secret.
   std::array<std::byte, 16> job_id{};
+  // Known to the job's ranks alone. A connection proves that it knows it, and never sends it.
+  std::array<std::byte, 32> secret{};
   // A numeric IP address of this host that the other ranks can reach.
   std::string host_address;
   // A peer that a link cannot connect to within this time is gone.
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(60);
+  // So is one whose host answers nothing for this long. A process that is slow or stopped is not:
+  // its kernel answers for it. May be milliseconds::max().
+  std::chrono::milliseconds link_timeout = std::chrono::seconds(15);
 };
 
 struct Peer {

@@ -43,7 +43,8 @@ class MeshBuilder {
         setup_{.rank = mesh_.rank,
                .size = size_,
                .job_id = job.job_id,
-               .connect_timeout = connect_timeout(settings)},
+               .connect_timeout = connect_timeout(settings),
+               .link_timeout = settings.link_timeout},
         pairing_(hosts_of(mesh_.members)) {}
 
   Mesh build() && {

@@ -134,6 +134,20 @@ const Definition kDefinitions[] = {
        return options.timeout ? fmt::format("{}ms", options.timeout->count()) : "";
      },
      [](Settings& settings, const Value& value) { settings.timeout = value.duration(); }},
+    {"RINGFOLD_LINK_TIMEOUT", "15s", "how long another host may answer nothing before it is gone",
+     "the link_timeout option",
+     [](const Options& options) {
+       return options.link_timeout ? fmt::format("{}ms", options.link_timeout->count()) : "";
+     },
+     [](Settings& settings, const Value& value) { settings.link_timeout = value.duration(); }},
+    {"RINGFOLD_TOKEN", "", "a secret that admits a rank to the job", "the token option",
+     [](const Options& options) { return options.token; },
+     [](Settings& settings, const Value& value) { settings.token = value.text; }},
+    {"RINGFOLD_TRACE", "off", "a file or folder for a timeline of each rank's calls",
+     "the trace option", [](const Options& options) { return options.trace; },
+     [](Settings& settings, const Value& value) {
+       settings.trace = same_name(value.text, "off") || value.text == "0" ? "" : value.text;
+     }},
     {"RINGFOLD_IFNAME", kAuto, "the network interface, or this host's address on it",
      "the interface_name option", [](const Options& options) { return options.interface_name; },
      [](Settings& settings, const Value& value) {

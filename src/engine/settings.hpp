@@ -26,6 +26,10 @@ struct Settings {
   std::string_view algorithm;
   bool reproducible = false;
   std::chrono::milliseconds timeout{};
+  std::chrono::milliseconds link_timeout{};
+  // Both are empty if there is none.
+  std::string token;
+  std::string trace;
   std::string interface_name;
   std::string host_id;
   SingleCopy single_copy = SingleCopy::automatic;

@@ -7,7 +7,7 @@ namespace ringfold::detail {
 namespace {
 
 Options options_from(const ringfold_options* given) {
-  constexpr std::size_t kFirstSize = offsetof(ringfold_options, host_id) + sizeof(char*);
+  constexpr std::size_t kFirstSize = offsetof(ringfold_options, trace) + sizeof(char*);
   const ringfold_options known = read_struct(given, kFirstSize, "ringfold_options");
   if (known.reproducible < RINGFOLD_DEFAULT || known.reproducible > RINGFOLD_OFF) {
     fail(ErrorCode::invalid_setting,
@@ -19,7 +19,10 @@ Options options_from(const ringfold_options* given) {
                   .timeout = timeout_from(known.timeout_ms),
                   .interface_name = or_empty(known.interface_name),
                   .single_copy = or_empty(known.single_copy),
-                  .host_id = or_empty(known.host_id)};
+                  .host_id = or_empty(known.host_id),
+                  .link_timeout = timeout_from(known.link_timeout_ms),
+                  .token = or_empty(known.token),
+                  .trace = or_empty(known.trace)};
   if (known.reproducible != RINGFOLD_DEFAULT)
     options.reproducible = known.reproducible == RINGFOLD_ON;
   return options;
