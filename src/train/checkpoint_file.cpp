@@ -93,7 +93,8 @@ void CheckpointReader::read(const std::map<std::string, std::span<std::byte>>& p
   });
   const auto stated = header_.metadata.find(kChecksumKey);
   require(stated != header_.metadata.end() && stated->second == actual,
-          "'{}' is damaged: its checksum does not match its contents", file_.path());
+          "'{}' is damaged: its checksum does not match its contents, which give {}", file_.path(),
+          actual);
 }
 
 }  // namespace ringfold::train::detail

@@ -12,9 +12,23 @@ using nlohmann::json;
 
 constexpr const char* kMetadata = "__metadata__";
 constexpr std::uint64_t kLengthBytes = 8;
+constexpr int kMostDepth = 16;
 
 [[noreturn]] void refuse(const InputFile& file, std::string_view cause) {
   fail(ErrorCode::invalid_argument, "'{}' is damaged: {}", file.path(), cause);
+}
+
+// The parser takes about 80 bytes for each bracket that is open.
+bool nests_too_deeply(std::string_view text) {
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size() && depth <= kMostDepth; ++i) {
+    const char letter = text[i];
+    if (letter == '\\') ++i;
+    if (letter == '"') quoted = !quoted;
+    if (!quoted) depth += (letter == '[' || letter == '{') - (letter == ']' || letter == '}');
+  }
+  return depth > kMostDepth;
 }
 
 // False unless `entry` has a list of whole numbers under `key`.
@@ -111,6 +125,7 @@ Header read_header(const InputFile& file, std::uint64_t most_bytes) {
           length);
   std::string text(length, ' ');
   file.read(kLengthBytes, text.data(), length);
+  if (nests_too_deeply(text)) refuse(file, "its header is nested too deeply");
   // The parser would take a null character for the end, and overlook what follows.
   const json all =
       text.find('\0') == std::string::npos ? json::parse(text, nullptr, false) : json();
