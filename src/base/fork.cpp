@@ -1,16 +1,54 @@
 #include "base/fork.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
-#include <new>
+#include <mutex>
+#include <vector>
 
 namespace ringfold::detail {
+namespace {
+
+// Not a recursive mutex, which a child could not unlock: its thread has another id.
+constinit std::mutex mutex;
+constinit thread_local int depth = 0;
+
+// By descriptor. Never destroyed, since threads may go on while the process exits.
+constinit std::vector<bool>* withheld = nullptr;
+
+void close_withheld() noexcept {
+  for (std::size_t fd = 0; withheld != nullptr && fd < withheld->size(); ++fd) {
+    if ((*withheld)[fd]) ::close(static_cast<int>(fd));
+    (*withheld)[fd] = false;
+  }
+}
+
+}  // namespace
 
 std::uint64_t Birthplace::forks = 0;
 
-Birthplace::Birthplace() : forks_(forks) {
-  static const int refusal = pthread_atfork(nullptr, nullptr, [] { ++forks; });
-  if (refusal != 0) throw std::bad_alloc();
+// At load time, so before the library's other handlers: this lock is taken last and freed first.
+void ForkLock::watch_forks() noexcept {
+  pthread_atfork(lock, unlock, [] {
+    ++Birthplace::forks;
+    close_withheld();
+    unlock();
+  });
+}
+
+void ForkLock::lock() noexcept {
+  if (depth++ == 0) mutex.lock();
+}
+
+void ForkLock::unlock() noexcept {
+  if (--depth == 0) mutex.unlock();
+}
+
+void ForkLock::close_in_children(int fd, bool closes) const {
+  const auto index = static_cast<std::size_t>(fd);
+  if (withheld == nullptr) withheld = new std::vector<bool>;
+  if (index >= withheld->size()) withheld->resize(index + 1);
+  (*withheld)[index] = closes;
 }
 
 }  // namespace ringfold::detail

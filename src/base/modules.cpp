@@ -21,7 +21,8 @@ fs::path find_own_folder() {
 }
 
 // Found at load time: the library's path may be relative, and the program may change folder.
-const fs::path kOwnFolder = find_own_folder();
+// Never destroyed, since a job may start while the process exits.
+const fs::path& kOwnFolder = *new fs::path(find_own_folder());
 
 ModulePath with_own_folder(ModulePath path) {
   if (!kOwnFolder.empty()) path.push_back(kOwnFolder);

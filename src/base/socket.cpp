@@ -111,7 +111,8 @@ std::string SocketAddress::to_string() const {
 }
 
 Descriptor try_listen_on(const SocketAddress& address, int& error) {
-  Descriptor listener(socket(address.family(), SOCK_STREAM | kSocketFlags, 0));
+  Descriptor listener =
+      Descriptor::open([&] { return socket(address.family(), SOCK_STREAM | kSocketFlags, 0); });
   if (listener) {
     // A port must be usable again while connections of its last job linger in TIME_WAIT.
     set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
@@ -138,7 +139,8 @@ Descriptor listen_on(const SocketAddress& address) {
 
 Descriptor accept_from(const Descriptor& listener) {
   for (;;) {
-    Descriptor connection(accept4(listener.get(), nullptr, nullptr, kSocketFlags));
+    Descriptor connection =
+        Descriptor::open([&] { return accept4(listener.get(), nullptr, nullptr, kSocketFlags); });
     if (connection) {
       set_option(connection, IPPROTO_TCP, TCP_NODELAY, 1);
       return connection;
@@ -152,7 +154,8 @@ Descriptor accept_from(const Descriptor& listener) {
 }
 
 Descriptor start_connect(const SocketAddress& address, int& error) {
-  Descriptor connection(socket(address.family(), SOCK_STREAM | kSocketFlags, 0));
+  Descriptor connection =
+      Descriptor::open([&] { return socket(address.family(), SOCK_STREAM | kSocketFlags, 0); });
   if (connection) {
     set_option(connection, IPPROTO_TCP, TCP_NODELAY, 1);
     // Or the port that the kernel picks here would be closed to listeners until TIME_WAIT ends.

@@ -18,6 +18,9 @@ std::string host_name();
 // names say.
 std::string host_identity();
 
+// Calls `write`. A broken pipe or a file size limit then only makes it fail, and raises no signal.
+void without_write_signals(const std::function<void()>& write);
+
 // Starts a named thread that never receives the host program's signals.
 std::thread start_thread(const char* name, std::function<void()> body);
 

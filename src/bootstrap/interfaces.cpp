@@ -62,7 +62,8 @@ void add_default_routes(const char* table, std::size_t name_column, std::size_t 
 }
 
 bool can_bind(const SocketAddress& address) {
-  const Descriptor probe(socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const Descriptor probe =
+      Descriptor::open([&] { return socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0); });
   return probe && bind(probe.get(), address.get(), address.length()) == 0;
 }
 

@@ -34,7 +34,7 @@ bool same_token(const Token& a, const Token& b) {
 
 Server::Server(ServerSetup setup)
     : setup_(std::move(setup)),
-      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      wake_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
       round_(kNoTimeout),
       next_arrival_(setup_.arrival_timeout) {
   if (!wake_) fail_system("eventfd");

@@ -33,7 +33,7 @@ class CopyTuner {
 
  private:
   struct History {
-    std::uint32_t calls = 0;
+    std::uint64_t calls = 0;
     // Seconds a byte in the last two trials, staged and then by single copy; 0 for none.
     std::array<std::array<float, 2>, 2> trials{};
   };

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <mutex>
 #include <set>
 
 #include "base/errors.hpp"
+#include "base/fork.hpp"
 #include "bootstrap/exchange.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
@@ -61,9 +61,8 @@ const transport::Module& transport_module(std::string_view transport, const Modu
 std::string_view joined_names(std::span<const std::string_view> names) {
   std::string joined;
   for (const std::string_view name : names) joined.append(joined.empty() ? "" : "+").append(name);
-  static std::mutex mutex;
+  const ForkLock lock;
   static auto* const known = new std::set<std::string>;
-  const std::lock_guard lock(mutex);
   return *known->insert(joined.empty() ? "none" : joined).first;
 }
 

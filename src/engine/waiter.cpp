@@ -29,7 +29,8 @@ constexpr int kNapsPerWait = 16;
 
 }  // namespace
 
-Waiter::Waiter(const Mesh& mesh) : mesh_(mesh), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Waiter::Waiter(const Mesh& mesh)
+    : mesh_(mesh), alarm_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   if (!alarm_) fail_system("eventfd");
   for (const Member& member : mesh.members)
     pumped_ |= member.link != nullptr && !is_mapped(member.transport);

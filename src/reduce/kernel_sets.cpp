@@ -68,7 +68,8 @@ std::vector<KernelSet> runnable_sets() {
 }  // namespace
 
 const std::vector<KernelSet>& kernel_sets() {
-  static const std::vector<KernelSet> sets = runnable_sets();
+  // Never destroyed: calls may go on while the process exits.
+  static const auto& sets = *new std::vector<KernelSet>(runnable_sets());
   return sets;
 }
 

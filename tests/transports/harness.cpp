@@ -32,7 +32,10 @@ struct Board {
 };
 
 Rank::Rank(const Subject& subject, Board& board, int rank, int size)
-    : setup{rank, size, board.job_id, subject.host_address},
+    : setup{.rank = rank,
+            .size = size,
+            .job_id = board.job_id,
+            .host_address = subject.host_address},
       subject_(subject),
       board_(board),
       links_(size) {}

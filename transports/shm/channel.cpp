@@ -112,7 +112,7 @@ void Channel::send(const transport::Envelope& envelope, const std::byte* data, s
     cell.set_shape(bytes, Carriage::in_cell);
   }
   copy_by_words(cell.envelope, envelope);
-  cell.sequence.store(++sent_, std::memory_order_release);
+  cell.sequence.store(static_cast<std::uint32_t>(++sent_), std::memory_order_release);
   claim_line(next_outbound());
   link_.wake_peer();
 }
@@ -181,7 +181,7 @@ bool Channel::flushed() {
   }
   restage_refused_loan();
   known_released_ = outbound_->released.load(std::memory_order_acquire);
-  if (static_cast<std::int32_t>(known_released_ - last_loan_) < 0) return false;
+  if (known_released_ < last_loan_) return false;
   end_loans();
   return true;
 }
@@ -194,7 +194,7 @@ void Channel::end_loans() noexcept {
 bool Channel::restage_refused_loan() {
   const std::uint64_t refusal = outbound_->refused.load(std::memory_order_acquire);
   if (refusal == outbound_->restaged.load(std::memory_order_relaxed)) return false;
-  const Cell& cell = outbound_->cells[(refusal - 2) % kRingCells];
+  const Cell& cell = outbound_->cells[(refusal - 1) % kRingCells];
   link_.stop_lending(cell.carriage());
   outbound_->restaged_slot =
       stage(reinterpret_cast<const std::byte*>(cell.loan.address), cell.bytes()).name;
@@ -209,7 +209,8 @@ const transport::Message* Channel::poll() {
     if (inbound_ == nullptr) return nullptr;
   }
   const Cell& cell = next_inbound();
-  if (cell.sequence.load(std::memory_order_acquire) != received_ + 1) return nullptr;
+  const auto expected = static_cast<std::uint32_t>(received_ + 1);
+  if (cell.sequence.load(std::memory_order_acquire) != expected) return nullptr;
   message_.envelope = cell.envelope;
   message_.bytes = cell.bytes();
   if (cell.shape > kCellBytes) return poll_out_of_cell(cell);
@@ -237,7 +238,7 @@ const transport::Message* Channel::poll() {
 }
 
 bool Channel::refused() const {
-  return inbound_->refused.load(std::memory_order_relaxed) == refusal_of(received_ + 1);
+  return inbound_->refused.load(std::memory_order_relaxed) == received_ + 1;
 }
 
 // The owner may have given up and reused its buffer while it was read. A read-modify-write keeps
@@ -250,7 +251,7 @@ bool Channel::intact() { return !message_.borrowed || !revoked(); }
 
 const std::byte* Channel::fetch(std::byte* landing) {
   if (message_.data != nullptr) return message_.data;
-  const std::uint64_t refusal = refusal_of(received_ + 1);
+  const std::uint64_t refusal = received_ + 1;
   if (refused()) {
     if (inbound_->restaged.load(std::memory_order_acquire) != refusal) return nullptr;
     held_ = pool_.find(inbound_->restaged_slot, message_.bytes);

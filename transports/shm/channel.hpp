@@ -49,18 +49,18 @@ class Channel final : public transport::Channel {
   transport::ChannelId id_;
 
   Ring* outbound_;
-  std::uint32_t sent_ = 0;
+  std::uint64_t sent_ = kFirstCount;
   // The peer's count of released messages when last seen. Looking costs a cache miss.
-  std::uint32_t known_released_ = 0;
+  std::uint64_t known_released_ = kFirstCount;
   Slot reserved_;
   std::size_t reserved_bytes_ = 0;
   bool reserved_is_shared_ = false;
   bool lending_ = false;
-  std::uint32_t last_loan_ = 0;
+  std::uint64_t last_loan_ = 0;
 
   Ring* inbound_ = nullptr;
-  std::uint32_t inbound_list_version_ = 0;
-  std::uint32_t received_ = 0;
+  std::uint64_t inbound_list_version_ = 0;
+  std::uint64_t received_ = kFirstCount;
   transport::Message message_;
   // Holds the polled message's payload, if a slot does. For a borrowed one only `data` is set.
   Slot held_;

@@ -41,7 +41,8 @@ struct Packet {
 };
 
 Descriptor make_socket() {
-  Descriptor made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Descriptor made = Descriptor::open(
+      [] { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!made) fail_system("opening a Unix socket");
   return made;
 }
@@ -131,8 +132,9 @@ class Handshakes {
     std::erase_if(pending_, [](const Pending& pending) { return !pending.socket; });
 
     if (events.back().revents == 0) return;
-    Descriptor socket(
-        accept4(listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Descriptor socket = Descriptor::open([&] {
+      return accept4(listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    });
     if (socket) {
       pending_.push_back({std::move(socket), std::nullopt});
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
@@ -156,6 +158,7 @@ class Handshakes {
 
   void hear_hello(Pending& pending) {
     Packet packet;
+    std::optional<ForkLock> no_fork(std::in_place);
     const ssize_t got = recvmsg(pending.socket.get(), &packet.header, MSG_CMSG_CLOEXEC);
     Descriptor memory;
     if (const cmsghdr* rights = got > 0 ? CMSG_FIRSTHDR(&packet.header) : nullptr;
@@ -164,9 +167,10 @@ class Handshakes {
       for (std::size_t at = 0; CMSG_LEN(at + sizeof(int)) <= rights->cmsg_len; at += sizeof(int)) {
         int fd = -1;
         std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
-        memory.reset(fd);
+        memory = Descriptor::open([fd] { return fd; });
       }
     }
+    no_fork.reset();
     if (got != sizeof(Hello) || packet.hello.job_id != setup_.job_id) {
       fail(ErrorCode::peer_failed, "it refused the handshake");
     }

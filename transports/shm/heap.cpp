@@ -25,7 +25,7 @@ void require_headroom(std::size_t bytes, std::size_t committed) {
 
 }  // namespace
 
-Heap::Heap(Segment& segment) : segment_(segment), process_(getpid()) {}
+Heap::Heap(Segment& segment) : segment_(segment) {}
 
 Heap::~Heap() {
   // Peers keep the file, and would keep these pages with it.
@@ -87,8 +87,6 @@ void Heap::deallocate(std::byte* memory) noexcept {
 // Takes the whole gap between live regions, for a late reader of a cancelled loan brings pages of a
 // freed region back.
 void Heap::discard_around(std::uint64_t start) const noexcept {
-  // A forked child shares these pages with its parent, which still needs them.
-  if (getpid() != process_) return;
   std::uint64_t from = kSegmentBytes;
   std::uint64_t to = file_bytes_;
   for (const auto& [address, block] : blocks_) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <map>
 #include <memory>
 #include <optional>
@@ -37,7 +35,6 @@ class Heap {
   void discard_around(std::uint64_t start) const noexcept;
 
   Segment& segment_;
-  pid_t process_;
   std::uint64_t file_bytes_ = kSegmentBytes;
   // By address, the highest first.
   std::map<const std::byte*, Block, std::greater<>> blocks_;

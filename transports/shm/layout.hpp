@@ -68,7 +68,7 @@ enum class Carriage : std::uint8_t { in_cell, slot, shared_slot, loan, region_lo
 
 // One message. A small one crosses between cores as a single cache line.
 struct alignas(64) Cell {
-  // The count of messages sent, this one included. Written last.
+  // The low half of the count of messages sent, this one included. Written last.
   std::atomic<std::uint32_t> sequence;
   // One word rather than bit-fields, whose stores would first load the line from the other core.
   std::uint32_t shape;
@@ -92,20 +92,24 @@ static_assert(sizeof(Cell) == 64);
 
 inline constexpr std::uint32_t kRingCells = 16;
 
+// Counts of messages start here, so that every channel soon crosses the wrap of a cell's sequence.
+// Each cell is written before then, so a zeroed one is never taken for message 0.
+inline constexpr std::uint64_t kFirstCount = (std::uint64_t{1} << 32) - 2 * kRingCells;
+
 // One direction of one channel, in the sender's segment.
 struct Ring {
   // Written by the sender, rarely.
   alignas(kApart) std::atomic<transport::ChannelId> id;
   Offset next;
   std::atomic<std::uint32_t> sender_closed;
-  // Answers `refused`: the message with this sequence is now in `restaged_slot`.
+  // Answers `refused`: the message with this count is now in `restaged_slot`.
   std::atomic<std::uint64_t> restaged;
   SlotName restaged_slot;
 
   // Written by the receiver.
-  alignas(kApart) std::atomic<std::uint32_t> released;
+  alignas(kApart) std::atomic<std::uint64_t> released;
   std::atomic<std::uint32_t> receiver_closed;
-  // The kernel would not let it read this loan; see refusal_of().
+  // The kernel would not let it read the loan with this count.
   std::atomic<std::uint64_t> refused;
 
   // Set by the sender. Apart, because the receiver takes the line each time that it checks.
@@ -114,14 +118,11 @@ struct Ring {
   alignas(kApart) std::array<Cell, kRingCells> cells;
 };
 
-// Never zero, even when the sequence wraps.
-constexpr std::uint64_t refusal_of(std::uint32_t sequence) { return std::uint64_t{sequence} + 1; }
-
 // The rings from a segment's owner to one peer.
 struct RingList {
   std::atomic<Offset> first;
   // Spares the receiver a search that would find nothing new.
-  std::atomic<std::uint32_t> version;
+  std::atomic<std::uint64_t> version;
 };
 
 struct SegmentHeader {

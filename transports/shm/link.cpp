@@ -18,7 +18,7 @@ void wipe(Ring& ring) {
   ring.loans_revoked.store(0, kRelaxed);
   ring.sender_closed.store(0, kRelaxed);
   ring.restaged.store(0, kRelaxed);
-  ring.released.store(0, kRelaxed);
+  ring.released.store(kFirstCount, kRelaxed);
   ring.receiver_closed.store(0, kRelaxed);
   ring.refused.store(0, kRelaxed);
 }
@@ -75,6 +75,7 @@ Ring& Link::make_outbound(transport::ChannelId id) {
     ++outbound_count_;
     ring = own.at<Ring>(offset);
     ring->id.store(id, std::memory_order_relaxed);
+    ring->released.store(kFirstCount, std::memory_order_relaxed);
     ring->next = list.first.load(std::memory_order_relaxed);
     list.first.store(offset, std::memory_order_release);
   }
@@ -82,7 +83,7 @@ Ring& Link::make_outbound(transport::ChannelId id) {
   return *ring;
 }
 
-void Link::retire_outbound(Ring& ring, std::uint32_t sent) noexcept {
+void Link::retire_outbound(Ring& ring, std::uint64_t sent) noexcept {
   retired_.push_back({&ring, sent});
   sweep_retired();
 }
@@ -92,10 +93,10 @@ void Link::sweep_retired() noexcept {
   std::erase_if(retired_, [this](const Retired& retired) {
     Ring& ring = *retired.ring;
     if (ring.receiver_closed.load(std::memory_order_acquire) == 0) return false;
-    for (std::uint32_t unread = ring.released.load(); unread != retired.sent; ++unread) {
+    for (std::uint64_t unread = ring.released.load(); unread != retired.sent; ++unread) {
       const Cell& cell = ring.cells[unread % kRingCells];
       const bool shared = cell.carriage() == Carriage::shared_slot;
-      const bool restaged = ring.restaged.load() == refusal_of(unread + 1);
+      const bool restaged = ring.restaged.load() == unread + 1;
       if (!shared && !restaged && cell.carriage() != Carriage::slot) continue;
       const SlotName name = restaged ? ring.restaged_slot : cell.slot;
       endpoint_.pool.let_go(endpoint_.pool.find(name, cell.bytes()), cell.bytes(), shared);
@@ -105,9 +106,9 @@ void Link::sweep_retired() noexcept {
   });
 }
 
-Ring* Link::find_inbound(transport::ChannelId id, std::uint32_t& version) const {
+Ring* Link::find_inbound(transport::ChannelId id, std::uint64_t& version) const {
   const RingList& list = header_.rings[endpoint_.pool.rank()];
-  const std::uint32_t latest = list.version.load(std::memory_order_acquire);
+  const std::uint64_t latest = list.version.load(std::memory_order_acquire);
   if (std::exchange(version, latest) == latest) return nullptr;
   Offset offset = list.first.load(std::memory_order_acquire);
   while (Segment::holds(offset, sizeof(Ring))) {

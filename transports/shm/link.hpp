@@ -61,10 +61,10 @@ class Link final : public transport::Link {
   }
 
   Ring& make_outbound(transport::ChannelId id);
-  void retire_outbound(Ring& ring, std::uint32_t sent) noexcept;
+  void retire_outbound(Ring& ring, std::uint64_t sent) noexcept;
 
   // Null until the peer has opened that channel. `version` starts at 0 and belongs to the caller.
-  Ring* find_inbound(transport::ChannelId id, std::uint32_t& version) const;
+  Ring* find_inbound(transport::ChannelId id, std::uint64_t& version) const;
 
   bool takes_loans() const { return takes_loans_; }
   bool takes_region_loans() const { return takes_region_loans_; }
@@ -82,7 +82,7 @@ class Link final : public transport::Link {
  private:
   struct Retired {
     Ring* ring;
-    std::uint32_t sent;
+    std::uint64_t sent;
   };
 
   void ring_doorbell() const noexcept;

@@ -8,7 +8,7 @@
 namespace ringfold::detail::shm {
 
 // A mapping of one allocation. It can be read for as long as it exists, whatever the allocation's
-// owner does, because the file never shrinks.
+// owner does, because the file never shrinks. A forked child does not get it.
 class Region {
  public:
   // Throws unless the file has these bytes and they can be mapped.
@@ -30,6 +30,7 @@ class Region {
   std::uint64_t start_;
   std::size_t bytes_;
   std::byte* data_;
+  Birthplace birthplace_;
 };
 
 }  // namespace ringfold::detail::shm

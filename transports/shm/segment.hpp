@@ -11,7 +11,7 @@
 namespace ringfold::detail::shm {
 
 // A mapping of one rank's shared memory. The memory has no name in any file system, so it goes
-// with the last process that maps it, however that ends.
+// with the last process that maps it, however that ends. A forked child does not get it.
 class Segment {
  public:
   static Descriptor create();
@@ -50,6 +50,7 @@ class Segment {
  private:
   std::byte* base_;
   Descriptor memory_;
+  Birthplace birthplace_;
   std::mutex regions_mutex_;
   std::map<std::uint64_t, std::weak_ptr<const Region>> regions_;
 };

@@ -23,7 +23,7 @@ class Transport final : public transport::Transport {
       : setup_(setup),
         endpoint_{SlotPool(setup.rank, setup.size)},
         header_(endpoint_.pool.own_segment().header()),
-        doorbells_(epoll_create1(EPOLL_CLOEXEC)) {
+        doorbells_(Descriptor::open([] { return epoll_create1(EPOLL_CLOEXEC); })) {
     if (!doorbells_) fail_system("epoll_create1");
     fill_random(std::as_writable_bytes(std::span(&proof_, 1)));
     header_.proof = proof_;

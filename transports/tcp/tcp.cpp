@@ -24,7 +24,7 @@ constexpr int kMaxDirectRounds = 15;
 constexpr std::chrono::milliseconds kLinger{500};
 
 Descriptor make_epoll() {
-  Descriptor epoll(::epoll_create1(EPOLL_CLOEXEC));
+  Descriptor epoll = Descriptor::open([] { return ::epoll_create1(EPOLL_CLOEXEC); });
   if (!epoll) fail_system("epoll_create1");
   return epoll;
 }

@@ -31,7 +31,8 @@ void dismiss_all() {
 
 }  // namespace
 
-Deputy::Deputy() : alarm_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Deputy::Deputy()
+    : alarm_(Descriptor::open([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   if (!alarm_) fail_system("eventfd");
 }
 

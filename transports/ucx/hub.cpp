@@ -47,8 +47,8 @@ Hub::Hub(transport::Setup own_setup)
       staging(context),
       worker(context),
       lifelines_(setup, *this),
-      epoll_(::epoll_create1(EPOLL_CLOEXEC)),
-      bell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      epoll_(Descriptor::open([] { return ::epoll_create1(EPOLL_CLOEXEC); })),
+      bell_(Descriptor::open([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
       links_(setup.size) {
   for (const int watched : {worker.descriptor(), lifelines_.descriptor(), bell_.get()}) {
     epoll_event event{EPOLLIN, {}};

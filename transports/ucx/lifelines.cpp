@@ -26,7 +26,7 @@ Lifelines::Lifelines(const transport::Setup& setup, Owner& owner)
     : setup_(setup),
       owner_(owner),
       listener_(listen_on(SocketAddress::resolve(setup.host_address, 0).front())),
-      epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
+      epoll_(Descriptor::open([] { return ::epoll_create1(EPOLL_CLOEXEC); })) {
   epoll_event event{EPOLLIN, {nullptr}};
   if (!epoll_ || ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, listener_.get(), &event) != 0) {
     fail_system("watching a TCP listener");

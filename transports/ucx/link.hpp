@@ -169,7 +169,7 @@ class UcxLink final : public transport::Link {
 
   std::list<Departure> frames_out_;
   std::list<Departure> payloads_out_;
-  std::uint32_t payloads_sent_ = 0;
+  std::uint32_t payloads_sent_ = Tags::kFirstPayload;
   // Serial numbers count frames as they are posted, and detached payloads as their sends end.
   std::uint64_t serial_ = 0;
   std::uint64_t wanted_ = 0;
@@ -178,7 +178,7 @@ class UcxLink final : public transport::Link {
   Request flush_;
 
   std::list<IncomingFrame> frames_in_;
-  std::uint32_t payloads_heard_of_ = 0;
+  std::uint32_t payloads_heard_of_ = Tags::kFirstPayload;
   std::vector<ChannelState*> with_unclaimed_;
   // Of cancelled channels. Their senders wait for them all the same.
   std::list<Arrival> dropped_;

@@ -51,6 +51,8 @@ class Tags {
  public:
   // What the tags of all frames of a job have in common.
   static constexpr std::uint64_t kFrameMask = ~std::uint64_t{0} << 44;
+  // Just below the wrap, so that every link soon crosses it.
+  static constexpr std::uint32_t kFirstPayload = 0xffff'fff8;
 
   explicit Tags(const std::array<std::byte, 16>& job_id) {
     for (int i = 0; i < 3; ++i) job_ = job_ << 8 | static_cast<std::uint64_t>(job_id[i]);
