@@ -9,6 +9,7 @@
 #include <fstream>
 #include <map>
 
+#include "base/control_groups.hpp"
 #include "base/wire.hpp"
 
 namespace ringfold::detail {
@@ -16,16 +17,17 @@ namespace {
 
 constexpr std::uint32_t kNoQuota = ~std::uint32_t{0};
 
-// A container's share of processor time, in thousandths of a processor.
-std::uint32_t quota() {
-  double allowed = 0;
-  double period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> allowed >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> allowed;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (allowed <= 0 || period <= 0) return kNoQuota;
-  return static_cast<std::uint32_t>(std::clamp(1000 * allowed / period, 1.0, 1e9));
+// In thousandths of a processor.
+std::uint32_t quota_for_record() {
+  const std::optional<double> quota = processor_quota();
+  return quota ? static_cast<std::uint32_t>(std::clamp(1000 * *quota, 1.0, 1e9)) : kNoQuota;
+}
+
+std::string affinity_mask() {
+  std::array<cpu_set_t, 8> sets{};
+  sched_getaffinity(0, sizeof sets, sets.data());
+  const std::string_view mask(reinterpret_cast<const char*>(sets.data()), sizeof sets);
+  return std::string(mask.substr(0, mask.find_last_not_of('\0') + 1));
 }
 
 int count_bits(const std::string& mask) {
@@ -36,12 +38,28 @@ int count_bits(const std::string& mask) {
 
 }  // namespace
 
+std::optional<double> processor_quota(const std::filesystem::path& root) {
+  std::optional<double> least;
+  for (const std::filesystem::path& group : control_groups("cpu", root)) {
+    double allowed = 0;
+    double period = 0;
+    if (!(std::ifstream(group / "cpu.max") >> allowed >> period)) {
+      std::ifstream(group / "cpu.cfs_quota_us") >> allowed;
+      std::ifstream(group / "cpu.cfs_period_us") >> period;
+    }
+    if (allowed > 0 && period > 0)
+      least = std::min(least.value_or(allowed / period), allowed / period);
+  }
+  return least;
+}
+
+bool is_rationed() {
+  const std::optional<double> quota = processor_quota();
+  return quota && *quota < count_bits(affinity_mask());
+}
+
 std::string own_processor_record() {
-  std::array<cpu_set_t, 8> sets{};
-  sched_getaffinity(0, sizeof sets, sets.data());
-  std::string_view mask(reinterpret_cast<const char*>(sets.data()), sizeof sets);
-  mask = mask.substr(0, mask.find_last_not_of('\0') + 1);
-  return WireWriter().value(quota()).text(mask).bytes();
+  return WireWriter().value(quota_for_record()).text(affinity_mask()).bytes();
 }
 
 double crowding(const std::vector<std::string>& records) {

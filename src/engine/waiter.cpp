@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/errors.hpp"
+#include "engine/host_load.hpp"
 #include "engine/mesh.hpp"
 #include "engine/transport_kinds.hpp"
 
@@ -20,17 +21,23 @@ constexpr unsigned kPumpedSpins = 16;
 // Long enough to ride out the usual skew between ranks without paying for a wake-up.
 constexpr std::chrono::microseconds kYieldTime{1000};
 
+// Under a quota a yield finds nobody else to run, and spends time that the other ranks need.
+constexpr std::chrono::microseconds kRationedYieldTime{30};
+
 // Bounds the harm of a wake-up that was missed.
 constexpr std::chrono::milliseconds kLongestSleep{100};
 
-// For a transport that cannot wake anyone. A nap is a small part of the wait so far, up to this.
-constexpr Clock::duration kLongestNap = std::chrono::milliseconds(4);
+// For a transport that cannot wake anyone. A nap is a small part of the wait so far, up to this,
+// which keeps a long wait under 1% of a core.
+constexpr Clock::duration kLongestNap = std::chrono::milliseconds(25);
 constexpr int kNapsPerWait = 16;
 
 }  // namespace
 
 Waiter::Waiter(const Mesh& mesh)
-    : mesh_(mesh), alarm_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
+    : mesh_(mesh),
+      yield_time_(kYieldTime),
+      alarm_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   if (!alarm_) fail_system("eventfd");
   for (const Member& member : mesh.members)
     pumped_ |= member.link != nullptr && !is_mapped(member.transport);
@@ -38,6 +45,8 @@ Waiter::Waiter(const Mesh& mesh)
   if (mesh.members[mesh.rank].crowding <= 1) {
     patience_ = pumped_ ? 0 : kPatience;
     spins_ = pumped_ ? kPumpedSpins : kMappedSpins;
+  } else if (is_rationed()) {
+    yield_time_ = kRationedYieldTime;
   }
   descriptors_.push_back({alarm_.get(), POLLIN, 0});
   for (const auto& transport : mesh.transports) {
@@ -56,7 +65,7 @@ bool Waiter::pump() {
 bool Waiter::yield(bool background) {
   if (!pumped_ && pump()) return true;
   const Deadline now = Clock::now();
-  if (idle_rounds_ == spins_ + 1) yield_until_ = background ? now : now + kYieldTime;
+  if (idle_rounds_ == spins_ + 1) yield_until_ = background ? now : now + yield_time_;
   idle_rounds_ = spins_ + 1;
   if (now >= yield_until_) return false;
   sched_yield();

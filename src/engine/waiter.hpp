@@ -55,6 +55,7 @@ class Waiter {
   bool yield(bool background);
 
   const Mesh& mesh_;
+  Clock::duration yield_time_;
   bool pumped_ = false;
   bool naps_ = false;
   unsigned patience_ = 0;

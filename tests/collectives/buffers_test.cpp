@@ -36,7 +36,8 @@ void expect_filled(std::span<std::uint8_t> data, std::size_t first, unsigned fac
 }
 
 TEST_CASE("shares may add up to more than 31 bits", "[unsanitized]") {
-  check_job(2, {}, [](Communicator& world) {
+  const Options options{.transport = tested_module() != nullptr ? tested_module() : "auto"};
+  check_job(2, options, [](Communicator& world) {
     constexpr std::size_t kShare = (std::size_t{1} << 30) + 8;
     const std::size_t counts[] = {kShare, kShare};
     const std::unique_ptr<std::uint8_t[]> memory(new std::uint8_t[2 * kShare]);

@@ -49,15 +49,15 @@ set(excluded
     "trying one channel while armed*"
     # It needs a sender to flush 40,000 bytes to a peer that makes no call; MPI need not buffer them.
     "the first disarm after a peer's exit*"
-    # They cost too much: the first in processes, the second in memory that the broadcast also tests.
-    "a mesh of 128 processes connects"
-    "shares may add up to more than 31 bits")
+    # It costs too many processes.
+    "a mesh of 128 processes connects")
 list(TRANSFORM excluded PREPEND "~")
 set(suite --filenames-as-tags ${excluded})
 
 # These run apart, since every other case would have to carry their idle processes or memory.
 set(large_meshes "every link of a mesh*" "all unproved links of a mesh*")
 set(large_broadcast "a broadcast may exceed 2 GiB*")
+set(large_shares "shares may add up to more than 31 bits")
 list(JOIN large_meshes "," only_large_meshes)
 list(TRANSFORM large_meshes PREPEND "~")
 
@@ -67,8 +67,11 @@ if(RINGFOLD_SANITIZE)
 else()
   mpi_test("conformance of large meshes" memory 16 $<TARGET_FILE:mpi_transports> ${only_large_meshes})
   mpi_test("delivery over MPI's TCP" tcp 4 $<TARGET_FILE:mpi_transports> ${suite} "[#delivery_test]")
-  mpi_test("collectives" memory 9 $<TARGET_FILE:mpi_collectives> ${suite} "~${large_broadcast}")
+  mpi_test("collectives" memory 9 $<TARGET_FILE:mpi_collectives> ${suite} "~${large_broadcast}"
+           "~${large_shares}")
   mpi_test("a broadcast of 2 GiB and 1 byte" memory 2 $<TARGET_FILE:mpi_collectives> ${large_broadcast})
+  mpi_test("shares of 1 GiB and 8 bytes" memory 2 $<TARGET_FILE:mpi_collectives> ${large_shares})
+  set_tests_properties("mpi: shares of 1 GiB and 8 bytes" PROPERTIES LABELS "mpi;long")
 endif()
 
 # Programs that use MPI themselves.

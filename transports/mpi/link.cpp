@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -16,6 +17,9 @@ enum class Kind : std::uint32_t { message, credit, closures, greeting };
 constexpr std::uint32_t kCreditBatch = 2 * transport::kMaxMessageBytes;
 constexpr std::uint32_t kWindow =
     transport::kMinCredit * transport::kMaxMessageBytes + kCreditBatch;
+
+// An unused link connects after all, rather than remember closed channels for ever.
+constexpr std::size_t kMostUntoldClosures = 1024;
 
 // Bounds the number of MPI requests, as well as the bytes.
 std::uint32_t cost_of(std::size_t bytes) {
@@ -55,7 +59,7 @@ class Link::End final : public transport::Channel {
             bool) override {
     Buffer frame = std::move(reserved_);
     line_.spent += cost_of(bytes);
-    if (link_.gone_ || line_.closed_there) return;
+    if (link_.is_gone() || line_.closed_there) return;
     if (frame.size() != sizeof(Header) + bytes || data != frame.data() + sizeof(Header)) {
       Buffer copy(sizeof(Header) + bytes);
       std::copy_n(data, bytes, copy.data() + sizeof(Header));
@@ -65,7 +69,7 @@ class Link::End final : public transport::Channel {
         link_.send({Kind::message, std::exchange(line_.owed, 0), id_, envelope}, std::move(frame));
   }
 
-  bool flushed() override { return link_.gone_ || link_.post_.has_left(link_.peer_, last_); }
+  bool flushed() override { return link_.is_gone() || link_.post_.has_left(link_.peer_, last_); }
 
   const transport::Message* poll() override {
     if (line_.inbox.empty()) return nullptr;
@@ -80,7 +84,7 @@ class Link::End final : public transport::Channel {
   void release() override {
     line_.owed += cost_of(polled_.bytes);
     line_.inbox.pop_front();
-    if (line_.owed < kCreditBatch || link_.gone_ || line_.closed_there) return;
+    if (line_.owed < kCreditBatch || link_.is_gone() || line_.closed_there) return;
     link_.send({Kind::credit, std::exchange(line_.owed, 0), id_}, Buffer(sizeof(Header)));
   }
 
@@ -100,8 +104,6 @@ std::unique_ptr<transport::Channel> Link::open(ChannelId id) {
   return std::make_unique<End>(*this, id);
 }
 
-std::string_view Link::gone() const { return gone_ ? "closed its context or finalised MPI" : ""; }
-
 void Link::greet() { greeting_ = send({Kind::greeting}, Buffer(sizeof(Header))); }
 
 std::uint64_t Link::send(const Header& header, Buffer frame) {
@@ -118,32 +120,46 @@ void Link::close(ChannelId id) {
   Line& line = lines_.at(id);
   line.closed_here = true;
   line.inbox.clear();
-  if (line.closed_there || gone_) lines_.erase(id);
-  if (gone_) return;
+  if (line.closed_there || is_gone()) lines_.erase(id);
+  if (is_gone()) return;
   if (used_ && closures_.empty()) with_closures_.push_back(this);
   closures_.push_back(id);
+  if (closures_.size() == kMostUntoldClosures) note_use();
 }
 
 void Link::send_closures() {
   const std::vector<ChannelId> ids = std::exchange(closures_, {});
-  if (gone_) return;
+  if (is_gone()) return;
   const std::span bytes = std::as_bytes(std::span(ids));
   Buffer frame(sizeof(Header) + bytes.size());
   std::ranges::copy(bytes, frame.data() + sizeof(Header));
   send({Kind::closures}, std::move(frame));
 }
 
-void Link::accept(Buffer frame) {
+void Link::accept(Buffer frame) noexcept {
+  if (is_gone()) return;
   if (frame.size() == 0) {
-    gone_ = true;
-    return;
+    gone_ = "closed its context or finalised MPI";
+  } else if (frame.size() < sizeof(Header)) {
+    gone_ = "sent a message that is not valid";
+  } else {
+    try {
+      file(std::move(frame));
+    } catch (const std::bad_alloc&) {
+      // With a frame lost, later ones would be taken for it.
+      gone_ = "was cut off, for want of memory here";
+    }
   }
+}
+
+void Link::file(Buffer frame) {
   note_use();
   const Header header = Header::of(frame);
   if (header.kind == Kind::greeting) {
     greeted_ = true;
   } else if (header.kind == Kind::closures) {
-    for (std::size_t at = sizeof header; at < frame.size(); at += sizeof(ChannelId)) {
+    for (std::size_t at = sizeof header; at + sizeof(ChannelId) <= frame.size();
+         at += sizeof(ChannelId)) {
       ChannelId id = 0;
       std::memcpy(&id, frame.data() + at, sizeof id);
       Line& line = lines_[id];

@@ -19,14 +19,14 @@ class Link final : public transport::Link {
       : post_(post), peer_(peer), with_closures_(with_closures) {}
 
   std::unique_ptr<transport::Channel> open(transport::ChannelId id) override;
-  std::string_view gone() const override;
+  std::string_view gone() const override { return gone_; }
 
   void greet();
   // The peer's greeting has come, and ours has left.
   bool is_proved() const { return greeted_ && post_.has_left(peer_, greeting_); }
 
   // Takes in the peer's next frame.
-  void accept(Buffer frame);
+  void accept(Buffer frame) noexcept;
 
   void send_closures();
 
@@ -45,6 +45,8 @@ class Link final : public transport::Link {
   };
 
   std::uint64_t send(const Header& header, Buffer frame);
+  bool is_gone() const { return !gone_.empty(); }
+  void file(Buffer frame);
   void close(transport::ChannelId id);
   void note_use();
 
@@ -57,7 +59,7 @@ class Link final : public transport::Link {
   std::uint64_t greeting_ = 0;
   bool greeted_ = false;
   bool used_ = false;
-  bool gone_ = false;
+  std::string_view gone_;
 };
 
 }  // namespace ringfold::detail::mpi

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "base/control_groups.hpp"
+
 namespace ringfold::detail::shm {
 namespace {
 
@@ -12,8 +14,6 @@ using std::filesystem::path;
 
 // What the two versions of control groups call things.
 struct Dialect {
-  const char* marker;
-  const char* mount;
   const char* limit;
   const char* usage;
   const char* active_cache;
@@ -21,9 +21,8 @@ struct Dialect {
 };
 
 constexpr Dialect kDialects[] = {
-    {"0::/", "sys/fs/cgroup", "memory.max", "memory.current", "active_file", "inactive_file"},
-    {":memory:/", "sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-     "total_active_file", "total_inactive_file"}};
+    {"memory.max", "memory.current", "active_file", "inactive_file"},
+    {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file", "total_inactive_file"}};
 
 // The first version's way of saying that there is no limit is a number above this.
 constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
@@ -51,17 +50,9 @@ std::uint64_t group_headroom(const path& group, const Dialect& dialect) {
 std::uint64_t memory_headroom(const path& root) {
   std::uint64_t least = kNoLimit;
   if (const auto kib = read_number(root / "proc/meminfo", "MemAvailable:")) least = *kib << 10;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    for (const Dialect& dialect : kDialects) {
-      if (line.find(dialect.marker) == std::string::npos) continue;
-      // A group is also bound by those above it.
-      path group = root / dialect.mount;
+  for (const path& group : control_groups("memory", root)) {
+    for (const Dialect& dialect : kDialects)
       least = std::min(least, group_headroom(group, dialect));
-      for (const path& name : path(line.substr(line.find('/') + 1))) {
-        least = std::min(least, group_headroom(group /= name, dialect));
-      }
-    }
   }
   return least;
 }

@@ -4,10 +4,37 @@
 #include <vector>
 
 #include "base/errors.hpp"
+#include "base/fork.hpp"
 #include "transports/ucx/hub.hpp"
 
 namespace ringfold::detail::ucx {
 namespace {
+
+// While it is in use, UCX has a thread and an epoll set for the whole process. A child that is
+// forked then lacks the one and shares the other with its parent.
+class UseOfUcx {
+ public:
+  UseOfUcx() {
+    const ForkLock lock;
+    if (users_ == 0) since_ = Birthplace();
+    if (since_.is_elsewhere()) {
+      fail(ErrorCode::unsupported,
+           "this process was forked while UCX was in use, so UCX cannot work in it: use tcp, or "
+           "start the process with exec");
+    }
+    ++users_;
+  }
+  UseOfUcx(const UseOfUcx&) = delete;
+  UseOfUcx& operator=(const UseOfUcx&) = delete;
+  ~UseOfUcx() {
+    const ForkLock lock;
+    --users_;
+  }
+
+ private:
+  static inline int users_ = 0;
+  static inline Birthplace since_;
+};
 
 class UcxTransport final : public transport::Transport {
  public:
@@ -56,6 +83,7 @@ class UcxTransport final : public transport::Transport {
   void disarm() override { hub_.disarm(); }
 
  private:
+  UseOfUcx use_;
   Hub hub_;
   std::string address_;
 };
