@@ -9,7 +9,7 @@ set_target_properties(ringfold_cudasim PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(ringfold_cudasim PUBLIC ${PROJECT_SOURCE_DIR}
                                             PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ringfold_cudasim PUBLIC ringfold_cuda_headers PRIVATE Threads::Threads)
+target_link_libraries(ringfold_cudasim PUBLIC ringfold_cuda_headers PRIVATE ringfold_base)
 # sanitizers.hpp says why ThreadSanitizer is off.
 target_compile_options(ringfold_cudasim PRIVATE -O1 -fno-sanitize=thread -fno-semantic-interposition)
 # Its threads outlast a module that is unloaded.
