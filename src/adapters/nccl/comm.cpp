@@ -99,6 +99,13 @@ Clique Comm::next_child(int color) {
   return std::hash<std::string>()(fmt::format("{}/{}.{}", clique_, ++splits_, color));
 }
 
+Clique Comm::next_remainder(const std::vector<int>& ranks) {
+  const std::lock_guard lock(mutex_);
+  std::string name = fmt::format("{}/{}", clique_, ++shrinks_[ranks]);
+  for (const int rank : ranks) name += fmt::format("+{}", rank);
+  return std::hash<std::string>()(name);
+}
+
 void Comm::mark_finalised() {
   const std::lock_guard lock(mutex_);
   finalised_ = true;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "boundary.hpp"
 #include "ringfold/communicator.hpp"
@@ -49,6 +50,8 @@ class Comm {
   Clique clique() const;
   // Names the next split of this communicator, alike on all of its ranks.
   Clique next_child(int color);
+  // The same for a shrinking to these ranks, in which the others take no part.
+  Clique next_remainder(const std::vector<int>& ranks);
 
   void mark_finalised();
   // Both let go of the group, and so wait for its kernels. A start-up that ends later is aborted.
@@ -67,6 +70,7 @@ class Comm {
   Communicator group_;
   Clique clique_ = 0;
   std::uint64_t splits_ = 0;
+  std::map<std::vector<int>, std::uint64_t> shrinks_;
   std::optional<Failure> failure_;
   std::shared_ptr<const std::atomic<bool>> done_;
   bool finalised_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <span>
 #include <utility>
 
@@ -47,6 +48,33 @@ ncclComm_t defer_split(Deferred& deferred, const std::shared_ptr<Comm>& parent, 
                              child->start(std::move(part), clique);
                            }});
   return child ? add_handle(child) : nullptr;
+}
+
+std::vector<int> ranks_without(const Communicator& group, const int* excluded, int count) {
+  check_positive("excludeRanksCount", count);
+  std::vector<int> ranks(group.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  for (const int rank : std::span(&non_null(excluded, "excludeRanksList"), count)) {
+    check_rank("excludeRanksList", rank, group.size());
+    if (rank == group.rank())
+      fail(ncclInvalidArgument, "rank {} is excluded, so must not call", rank);
+    std::erase(ranks, rank);
+  }
+  return ranks;
+}
+
+// The caller says who is left, so there is nothing to agree on, and the parent may live on.
+ncclComm_t defer_shrink(Deferred& deferred, const std::shared_ptr<Comm>& parent,
+                        const std::vector<int>& ranks, bool aborts, bool blocking) {
+  const auto child = std::make_shared<Comm>(parent->device, blocking);
+  deferred.jobs.push_back({parent, child, [=, group = parent->open_group()]() mutable {
+                             if (aborts)
+                               group.abort("ncclCommShrink was called with NCCL_SHRINK_ABORT");
+                             Communicator rest = group.subgroup(ranks, "shrunk");
+                             rest.prepare_device(child->device);
+                             child->start(std::move(rest), parent->next_remainder(ranks));
+                           }});
+  return add_handle(child);
 }
 
 // As grouped(), for a call that hands out `count` handles. If it fails, they are null.
@@ -136,3 +164,18 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newc
   });
 }
 RINGFOLD_PNCCL(ncclCommSplit);
+
+ncclResult_t ncclCommShrink(ncclComm_t comm, int* excludeRanksList, int excludeRanksCount,
+                            ncclComm_t* newcomm, ncclConfig_t* config, int shrinkFlags) {
+  return creating(__func__, newcomm, 1, [&](Deferred& deferred) {
+    const std::shared_ptr<Comm> parent = find_comm(comm);
+    if (shrinkFlags != NCCL_SHRINK_DEFAULT && shrinkFlags != NCCL_SHRINK_ABORT) {
+      fail(ncclInvalidArgument,
+           "the flags are {}, but must be NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT", shrinkFlags);
+    }
+    *newcomm = defer_shrink(
+        deferred, parent, ranks_without(parent->open_group(), excludeRanksList, excludeRanksCount),
+        shrinkFlags == NCCL_SHRINK_ABORT, is_blocking(config, parent->blocking));
+  });
+}
+RINGFOLD_PNCCL(ncclCommShrink);

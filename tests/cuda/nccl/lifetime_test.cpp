@@ -161,6 +161,33 @@ TEST_CASE("another thread aborts a kernel that waits, and the other ranks learn 
           "ncclCommAbort was called");
 }
 
+TEST_CASE("shrinking leaves a rank out, of a healthy communicator or of one that waits for it") {
+  if (skipped()) return;
+  const int flags = GENERATE(NCCL_SHRINK_DEFAULT, NCCL_SHRINK_ABORT);
+  Cluster cluster(3);
+  const auto data = cluster.put_on_each([](int) { return Ints{1}; });
+  if (flags == NCCL_SHRINK_ABORT) {
+    for (int rank : {1, 2}) {
+      ok(ncclAllReduce(data[rank], data[rank], 1, ncclInt, ncclSum, cluster.comms[rank],
+                       cluster.streams[rank]));
+    }
+  }
+  std::vector<ncclComm_t> rest(3);
+  int gone = 0;
+  cluster.enqueue([&](int rank) {
+    if (rank != gone)
+      ok(ncclCommShrink(cluster.comms[rank], &gone, 1, &rest[rank], nullptr, flags));
+  });
+  CHECK(identity_of(rest[2]) == Ints{1, 2, device_of(2)});
+  if (flags == NCCL_SHRINK_ABORT) {
+    for (ncclComm_t& comm : cluster.comms) ok(ncclCommAbort(std::exchange(comm, nullptr)));
+  } else {
+    CHECK(cluster.sum_ranks(cluster.comms) == Ints{6, 6, 6});
+  }
+  CHECK(cluster.sum_ranks(rest) == Ints{0, 5, 5});
+  for (ncclComm_t comm : rest) ok(ncclCommDestroy(comm));
+}
+
 TEST_CASE("ranks that disagree about a call get an error instead of a hang") {
   if (skipped()) return;
   Cluster pair(2);

@@ -131,8 +131,12 @@ TEST_CASE("hints succeed, and what cannot be done says so") {
 
   refused(ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT), ncclInvalidUsage, "ncclCommRevoke: ringfold");
   ncclComm_t smaller = comm;
-  refused(ncclCommShrink(comm, nullptr, 0, &smaller, nullptr, NCCL_SHRINK_DEFAULT),
-          ncclInvalidUsage, "ncclCommShrink: ringfold");
+  int gone[] = {0, 1};
+  invalid(ncclCommShrink(comm, gone, 0, &smaller, nullptr, 0), "`excludeRanksCount` is 0");
+  invalid(ncclCommShrink(comm, nullptr, 1, &smaller, nullptr, 0), "excludeRanksList");
+  invalid(ncclCommShrink(comm, gone + 1, 1, &smaller, nullptr, 0), "excludeRanksList");
+  invalid(ncclCommShrink(comm, gone, 1, &smaller, nullptr, 0), "rank 0 is excluded");
+  invalid(ncclCommShrink(comm, gone, 1, &smaller, nullptr, 2), "the flags are 2");
   CHECK(smaller == nullptr);
   refused(ncclMemAlloc(&handle, std::size_t{1} << 50), ncclUnhandledCudaError,
           "cudaErrorMemoryAllocation");
