@@ -22,6 +22,7 @@ function(ringfold_compile_quickly target)
 endfunction()
 
 ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp support/reference.cpp
+                                                support/two_hosts.cpp
                   USES ringfold_base)
 
 # ringfold_add_test(name SOURCES ... [USES ...] [LABEL label]): a Catch2 program, one CTest test per

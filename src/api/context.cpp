@@ -14,8 +14,29 @@ namespace detail {
 namespace {
 
 JoinOptions join_options(const Settings& settings) {
-  return {settings.timeout, settings.interface_name, settings.log_level, settings.module_path,
-          settings.forces(kMpiTransport)};
+  return {settings.timeout,
+          settings.interface_name,
+          settings.log_level,
+          settings.module_path,
+          settings.forces(kMpiTransport),
+          settings.link_timeout,
+          settings.token,
+          settings.interrupted};
+}
+
+// A last round makes a failure here, too, a failure of all ranks.
+std::shared_ptr<Group> make_world(Exchange& exchange, Settings settings) {
+  try {
+    std::vector<int> members(exchange.size());
+    std::iota(members.begin(), members.end(), 0);
+    auto world = std::make_shared<Group>(std::make_shared<Runtime>(exchange, std::move(settings)),
+                                         kWorldId, "world", std::move(members), exchange.rank());
+    exchange.all_gather({});
+    return world;
+  } catch (...) {
+    exchange.abandon(current_error());
+    throw;
+  }
 }
 
 template <typename Join>
@@ -27,10 +48,7 @@ std::shared_ptr<Group> start(const Options& options, Join join) {
     [[maybe_unused]] const Selector trial({}, settings);
 
     const std::unique_ptr<Exchange> exchange = join(join_options(settings));
-    std::vector<int> members(exchange->size());
-    std::iota(members.begin(), members.end(), 0);
-    return std::make_shared<Group>(std::make_shared<Runtime>(*exchange, std::move(settings)),
-                                   kWorldId, "world", std::move(members), exchange->rank());
+    return make_world(*exchange, std::move(settings));
   } catch (...) {
     throw current_error();
   }

@@ -137,6 +137,10 @@ Descriptor listen_on(const SocketAddress& address) {
   return listener;
 }
 
+void accept_only_speakers(const Descriptor& listener) {
+  set_option(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, 30);
+}
+
 Descriptor accept_from(const Descriptor& listener) {
   for (;;) {
     Descriptor connection =
@@ -168,6 +172,11 @@ Descriptor start_connect(const SocketAddress& address, int& error) {
   }
   error = errno;
   return {};
+}
+
+void limit_unanswered_time(const Descriptor& socket, std::chrono::milliseconds limit) {
+  const auto most = std::min<std::int64_t>(limit.count(), std::numeric_limits<int>::max());
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(most));
 }
 
 int connect_error(const Descriptor& socket) {

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -50,6 +51,10 @@ Descriptor listen_on(const SocketAddress& address);
 // As listen_on(), but returns an empty descriptor and sets `error` to the errno value.
 Descriptor try_listen_on(const SocketAddress& address, int& error);
 
+// Has the kernel keep callers back, for half a minute, until they have said something. Silent ones
+// then cannot crowd out one who is about to speak.
+void accept_only_speakers(const Descriptor& listener);
+
 // The next waiting connection, or an empty descriptor. Nagle's algorithm is off. Throws if the
 // process is out of descriptors or memory.
 Descriptor accept_from(const Descriptor& listener);
@@ -58,6 +63,10 @@ Descriptor accept_from(const Descriptor& listener);
 // and connect_error() then tells how. Returns an empty descriptor and sets `error` if it failed at
 // once.
 Descriptor start_connect(const SocketAddress& address, int& error);
+
+// Ends the attempt after this long. Lift it with zero once connected, or it would also end a
+// connection whose peer does not read.
+void limit_unanswered_time(const Descriptor& socket, std::chrono::milliseconds limit);
 
 // 0, or the errno value that ended the attempt.
 int connect_error(const Descriptor& socket);

@@ -9,6 +9,7 @@ ringfold_add_part(
           interfaces.cpp
           invitation.cpp
           launcher.cpp
+          local_user.cpp
           master.cpp
           member.cpp
           mpi.cpp

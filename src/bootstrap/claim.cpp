@@ -94,6 +94,11 @@ Error left_early(const Claim& claim) {
                 fmt::format("({}) died or left during start-up", describe_process(claim)));
 }
 
+Error cut_off_early(const Claim& claim) {
+  return blamed(ErrorCode::peer_failed, claim.rank,
+                fmt::format("({}) {}", describe_process(claim), kCutOffEarly));
+}
+
 Error timed_out(Awaited awaited, std::span<const int> missing, double seconds) {
   const bool arrival = awaited == Awaited::arrival;
   std::string text = fmt::format(

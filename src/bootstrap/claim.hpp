@@ -31,8 +31,13 @@ std::optional<Error> find_conflict(std::span<const Claim> claims);
 
 bool on_one_host(std::span<const Claim> claims);
 
+// Follows "rank N".
+inline constexpr const char* kCutOffEarly =
+    "stopped answering during start-up: its host is down or cut off";
+
 Error claimed_twice(const Claim& first, const Claim& second);
 Error left_early(const Claim& claim);
+Error cut_off_early(const Claim& claim);
 
 // What a wait is for: the ranks' first word, or their records of a later round.
 enum class Awaited { arrival, record };

@@ -34,6 +34,7 @@ void Connection::flush() {
     const std::string_view rest = std::string_view(*outbox_.front()).substr(sent_);
     const ssize_t count = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    cut_off_ |= count < 0 && PulseWatch::is_silence(errno);
     if (count >= 0 && static_cast<std::size_t>(count) < rest.size()) {
       sent_ += count;
     } else {
@@ -49,11 +50,16 @@ std::optional<Frame> Connection::receive(std::size_t limit) {
     std::array<char, 16384> chunk;
     const ssize_t count = recv(socket_.get(), chunk.data(), chunk.size(), 0);
     if (count <= 0) {
-      ended_ = count == 0 || (errno != EAGAIN && errno != EINTR);
+      ended_ |= count == 0 || (errno != EAGAIN && errno != EINTR);
+      cut_off_ |= count < 0 && PulseWatch::is_silence(errno);
       return std::nullopt;
     }
     inbox_.append(chunk.data(), count);
   }
+}
+
+void Connection::check_pulse(const PulseWatch& watch) {
+  if (!ended_ && watch.has_stopped(socket_, pulse_)) ended_ = cut_off_ = true;
 }
 
 std::optional<Frame> Connection::take_frame(std::size_t limit) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/pulse.hpp"
 #include "bootstrap/protocol.hpp"
 
 namespace ringfold::detail {
@@ -44,6 +45,11 @@ class Connection {
   // Whether receive() has met the end of the stream.
   bool ended() const { return ended_; }
 
+  // In each of the watch's rounds. Ends the stream if the peer's host has stopped answering.
+  void check_pulse(const PulseWatch& watch);
+  // Whether it has ended for want of an answer.
+  bool cut_off() const { return cut_off_; }
+
  private:
   std::optional<Frame> take_frame(std::size_t limit);
 
@@ -51,7 +57,9 @@ class Connection {
   std::vector<Packet> outbox_;
   std::size_t sent_ = 0;  // Of the first packet.
   std::string inbox_;
+  Pulse pulse_;
   bool ended_ = false;
+  bool cut_off_ = false;
 };
 
 }  // namespace ringfold::detail

@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "bootstrap/exchange.hpp"
+#include "bootstrap/interfaces.hpp"
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/master.hpp"
 #include "bootstrap/member.hpp"
@@ -61,6 +62,20 @@ int read_rank(const std::optional<Launcher>& launcher, int size) {
   return read_number(launcher->rank_variable, 0, size - 1);
 }
 
+// MASTER_ADDR may name this host, but a job that is known to be all here needs only loopback.
+std::string master_host(const std::optional<Launcher>& launcher, int size,
+                        const JoinOptions& options) {
+  const std::string named(variable("MASTER_ADDR"));
+  const std::optional<SocketAddress> numeric = parse_address(named);
+  const std::string all = std::to_string(size);
+  const bool one_host = is_set("LOCAL_WORLD_SIZE")
+                            ? variable("LOCAL_WORLD_SIZE") == all
+                            : launcher && variable(launcher->size_variable) == all &&
+                                  variable(launcher->local_size_variable) == all;
+  const bool chosen = !options.interface_name.empty() || (numeric && numeric->is_loopback());
+  return one_host && !chosen ? "localhost" : named;
+}
+
 std::unique_ptr<Exchange> join_through(const Launcher& launcher, int rank, int size,
                                        const JoinOptions& options) {
   const int launched = read_number(launcher.size_variable, 1, kMaxRanks);
@@ -104,7 +119,7 @@ std::unique_ptr<Exchange> join_from_environment(const JoinOptions& options) {
     return join_by_invitation(*launch, rank, size, options);
   }
   const auto port = static_cast<std::uint16_t>(read_number("MASTER_PORT", 1, 65535));
-  return join_at_master(std::string(variable("MASTER_ADDR")), port, rank, size, options);
+  return join_at_master(master_host(launcher, size, options), port, rank, size, options);
 }
 
 }  // namespace ringfold::detail

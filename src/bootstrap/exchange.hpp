@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 
 #include "base/log.hpp"
 #include "base/modules.hpp"
+#include "base/secret.hpp"
 #include "ringfold/error.hpp"
 #include "ringfold/startup.hpp"
 #include "ringfold/transport.hpp"
@@ -27,6 +29,10 @@ struct JoinOptions {
   ModulePath module_path;
   // The user has forced the mpi transport.
   bool wants_mpi = false;
+  // As in Options.
+  std::chrono::milliseconds link_timeout = kNoTimeout;
+  std::string token;
+  std::function<bool()> interrupted;
 };
 
 class Exchange {
@@ -38,6 +44,10 @@ class Exchange {
 
   // A numeric address of this host that the other ranks can reach.
   virtual std::string host_address() const = 0;
+
+  // What the ranks proved to the rendezvous without sending it. Zero for ranks that met through a
+  // store or MPI, whose records are as private as those are.
+  virtual Secret key() const { return {}; }
 
   // Every rank's record, by rank. All ranks call it the same number of times. Throws, naming the
   // rank, if one never arrives, leaves, or has abandoned start-up.

@@ -49,7 +49,8 @@ std::string open_venue(const Launch& launch, const JoinOptions& options, Venue& 
   if (addresses.empty()) addresses.push_back(loopback_addresses().front());
   addresses.resize(std::min(addresses.size(), kMostAddresses));
 
-  ServerSetup setup{{}, {}, options.timeout, Log(options.log_level, 0)};
+  ServerSetup setup{
+      {}, {}, options.timeout, Log(options.log_level, 0), options.token, options.link_timeout};
   setup.listeners.push_back(listen_on(everywhere ? wildcard_address() : addresses.front()));
   fill_random(setup.token);
   WireWriter invitation;
@@ -70,7 +71,7 @@ void read_invitation(WireReader invitation, Venue& venue) {
     return;
   }
   std::string_view text;
-  while (!invitation.done()) {
+  for (std::size_t count = 0; count < kMostAddresses && !invitation.done(); ++count) {
     const std::optional<SocketAddress> address =
         parse_address(std::string(text = invitation.text()), port);
     // A container bridge has the same address on every host.

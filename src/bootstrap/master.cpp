@@ -56,13 +56,16 @@ std::vector<Descriptor> listen_on_all(const std::vector<SocketAddress>& addresse
 // Null if another rank 0 has the port. Joining that one shows all ranks the double claim.
 std::shared_ptr<HostedServer> open_master(const std::string& host, std::uint16_t port,
                                           const std::vector<SocketAddress>& to_call,
-                                          const Token& token, const Log& log) {
+                                          const Token& token, const JoinOptions& options) {
   const std::vector<SocketAddress> addresses = addresses_to_listen_on(host, port);
   // Two that start to listen at the same moment may both be refused, so one refusal is not final.
   const Patience patience(std::chrono::milliseconds(250));
   for (;; patience.pause()) {
     std::vector<Descriptor> listeners = listen_on_all(addresses);
-    if (!listeners.empty()) return host_server({std::move(listeners), token, kNoTimeout, log});
+    if (!listeners.empty()) {
+      return host_server({std::move(listeners), token, kNoTimeout, Log(options.log_level, 0),
+                          options.token, options.link_timeout});
+    }
     if (std::any_of(to_call.begin(), to_call.end(), rendezvous_answers)) return nullptr;
     if (patience.expired()) {
       fail(ErrorCode::invalid_setting,
@@ -77,8 +80,7 @@ std::unique_ptr<Exchange> join_at_master(const std::string& host, std::uint16_t 
                                          int size, const JoinOptions& options, const Token& token) {
   check_rank(rank, size);
   Venue venue{Venue::Kind::master, addresses_to_call(host, port), token};
-  if (rank == 0)
-    venue.hosted = open_master(host, port, venue.addresses, token, Log(options.log_level, 0));
+  if (rank == 0) venue.hosted = open_master(host, port, venue.addresses, token, options);
   return join_at(std::move(venue), rank, size, options);
 }
 

@@ -56,6 +56,23 @@ void Member::abandon(const Error& cause) noexcept {
   }
 }
 
+Deadline Member::next_question() const {
+  // A rank that is telling others of its failure is about to stop anyway.
+  return options_.interrupted && !failure_ ? last_question_ + std::chrono::milliseconds(50)
+                                           : Deadline::max();
+}
+
+void Member::heed_interruption() {
+  if (Clock::now() < next_question()) return;
+  last_question_ = Clock::now();
+  try {
+    if (!options_.interrupted()) return;
+  } catch (...) {
+    // That is a yes too.
+  }
+  fail(ErrorCode::aborted, "start-up was interrupted");
+}
+
 void Member::abandon_and_throw(const Error& cause) {
   abandon(cause);
   throw Error(cause);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/clock.hpp"
 #include "bootstrap/exchange.hpp"
 
 namespace ringfold::detail {
@@ -26,6 +27,10 @@ class Member : public Exchange {
   Log log() const { return {options_.log_level, rank_}; }
   bool failed() const { return failure_.has_value(); }
 
+  // While waiting: throws if the program wants to stop. It is asked again by next_question().
+  void heed_interruption();
+  Deadline next_question() const;
+
  private:
   // Waits for all ranks, and returns the host address to use when the options name none.
   virtual std::string meet() = 0;
@@ -40,6 +45,7 @@ class Member : public Exchange {
   JoinOptions options_;
   std::string host_address_;
   std::optional<Error> failure_;
+  Deadline last_question_ = Clock::now();
 };
 
 }  // namespace ringfold::detail

@@ -1,6 +1,7 @@
 #include "bootstrap/protocol.hpp"
 
 #include "base/wire.hpp"
+#include "bootstrap/exchange.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -9,25 +10,52 @@ void require(bool well_formed) {
   if (!well_formed) fail(ErrorCode::mismatch, "a start-up record is not one of ringfold's");
 }
 
+WireWriter begin_versioned() {
+  WireWriter writer;
+  writer.value(kMagic).value(kProtocolVersion);
+  return writer;
+}
+
+bool has_our_version(WireReader& reader) {
+  require(reader.value<std::uint64_t>() == kMagic);
+  return reader.value<std::uint32_t>() == kProtocolVersion;
+}
+
+Secret proof_of_hello(std::string_view claim, const Nonce& nonce, const Nonce& challenge,
+                      const Secret& key) {
+  return keyed_hash(key, "hello", WireWriter().text(claim).value(nonce).value(challenge).bytes());
+}
+
+Secret proof_of_admission(std::string_view hello, const Secret& key) {
+  return keyed_hash(key, "admitted", hello);
+}
+
 }  // namespace
 
-std::string encode_greeting() { return WireWriter().value(kMagic).value(kProtocolVersion).bytes(); }
+Secret rendezvous_key(const Token& token, std::string_view users_token) {
+  return keyed_hash({}, "rendezvous", WireWriter().value(token).text(users_token).bytes());
+}
 
-std::uint32_t decode_greeting(std::string_view bytes) {
+std::string encode_greeting(const Nonce& challenge) {
+  return begin_versioned().value(challenge).bytes();
+}
+
+std::optional<Nonce> decode_greeting(std::string_view bytes) {
   WireReader reader(bytes);
-  require(reader.value<std::uint64_t>() == kMagic);
-  return reader.value<std::uint32_t>();
+  if (!has_our_version(reader)) return std::nullopt;
+  return reader.value<Nonce>();
 }
 
 std::string encode(const Claim& claim) {
-  WireWriter writer;
-  writer.text(encode_greeting()).value(claim.rank).value(claim.size).value(claim.pid);
+  WireWriter writer = begin_versioned();
+  writer.value(claim.rank).value(claim.size).value(claim.pid);
   return writer.value(claim.nonce).text(claim.host_name).text(claim.host_identity).bytes();
 }
 
 Claim decode_claim(std::string_view bytes) {
+  require(bytes.size() <= kMaxControlBytes);
   WireReader reader(bytes);
-  if (decode_greeting(reader.text()) != kProtocolVersion) {
+  if (!has_our_version(reader)) {
     fail(ErrorCode::mismatch, "the ranks run different versions of ringfold; give all the same");
   }
   Claim claim;
@@ -41,14 +69,30 @@ Claim decode_claim(std::string_view bytes) {
   return claim;
 }
 
-std::string encode(const Hello& hello) {
-  return WireWriter().value(hello.token).text(encode(hello.claim)).bytes();
+std::string encode_hello(const Claim& claim, const Nonce& challenge, const Secret& key) {
+  const std::string claimed = encode(claim);
+  const Nonce nonce = fresh_nonce();
+  WireWriter writer;
+  writer.text(claimed).value(nonce).value(proof_of_hello(claimed, nonce, challenge, key));
+  return writer.bytes();
 }
 
-Hello decode_hello(std::string_view bytes) {
+std::optional<Claim> decode_hello(std::string_view bytes, const Nonce& challenge,
+                                  const Secret& key) {
   WireReader reader(bytes);
-  const auto token = reader.value<Token>();
-  return {token, decode_claim(reader.text())};
+  const std::string_view claimed = reader.text();
+  const Secret proof = proof_of_hello(claimed, reader.value<Nonce>(), challenge, key);
+  if (!same_secret(reader.value<Secret>(), proof)) return std::nullopt;
+  return decode_claim(claimed);
+}
+
+std::string encode_admission(std::string_view hello, const Secret& key) {
+  return WireWriter().value(proof_of_admission(hello, key)).bytes();
+}
+
+bool is_admission(std::string_view bytes, std::string_view hello, const Secret& key) {
+  return bytes.size() == sizeof(Secret) &&
+         same_secret(WireReader(bytes).value<Secret>(), proof_of_admission(hello, key));
 }
 
 std::string encode(const Welcome& welcome) {
@@ -76,6 +120,7 @@ Error decode_error(std::string_view bytes) {
   const auto code = reader.value<ErrorCode>();
   const auto culprit = reader.value<int>();
   require(code >= ErrorCode::invalid_argument && code <= ErrorCode::internal);
+  require(culprit >= Error::kNoRank && bytes.size() <= kMaxControlBytes);
   return {code, std::string(reader.text()), culprit};
 }
 
@@ -88,7 +133,11 @@ std::string encode(std::span<const std::string> records) {
 std::vector<std::string> decode_records(std::string_view bytes, int count) {
   WireReader reader(bytes);
   std::vector<std::string> records(count);
-  for (std::string& record : records) record = reader.text();
+  for (std::string& record : records) {
+    const std::string_view text = reader.text();
+    require(text.size() <= kMaxRecordBytes);
+    record = text;
+  }
   require(reader.done());
   return records;
 }

@@ -4,11 +4,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/secret.hpp"
 #include "bootstrap/claim.hpp"
 #include "ringfold/error.hpp"
 
@@ -16,17 +18,21 @@ namespace ringfold::detail {
 
 // "ringfold" in the bytes of a little-endian number.
 inline constexpr std::uint64_t kMagic = 0x646c6f66676e6972;
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 
 // Limits every record but those of all_gather().
 inline constexpr std::size_t kMaxControlBytes = 8192;
 
-// Admits a rank to a rendezvous. All zeros where ranks have no way to share one.
+// Comes with a unique id or from a launcher. All zeros where ranks have no way to share one.
 using Token = std::array<std::byte, 16>;
 
+// What admits a rank to a rendezvous. `users_token` is RINGFOLD_TOKEN.
+Secret rendezvous_key(const Token& token, std::string_view users_token);
+
 // A conversation goes: greeting, hello, admitted, welcome, then any number of record and records.
-// The server speaks first, so that a rank tells nothing to a stranger on the port. A failure, from
-// either side, is the last word.
+// The server speaks first, so that a rank tells nothing to a stranger on the port. Its greeting has
+// a challenge, which the hello answers, and the admission answers the hello. A failure, from either
+// side, is the last word.
 enum class Message : std::uint8_t {
   greeting = 0xc1,  // No text begins with this byte.
   hello,
@@ -38,11 +44,6 @@ enum class Message : std::uint8_t {
   failure,
 };
 
-struct Hello {
-  Token token{};
-  Claim claim;
-};
-
 struct Welcome {
   bool one_host = false;
   // A rank in the server's process, or kNoRank.
@@ -51,15 +52,20 @@ struct Welcome {
   std::string outside_address;
 };
 
-std::string encode_greeting();
-// The protocol version of the sender.
-std::uint32_t decode_greeting(std::string_view bytes);
+std::string encode_greeting(const Nonce& challenge);
+// The greeting's challenge, or nothing if the sender has another version of this protocol.
+std::optional<Nonce> decode_greeting(std::string_view bytes);
 
 std::string encode(const Claim& claim);
 Claim decode_claim(std::string_view bytes);
 
-std::string encode(const Hello& hello);
-Hello decode_hello(std::string_view bytes);
+std::string encode_hello(const Claim& claim, const Nonce& challenge, const Secret& key);
+// Nothing unless it was made for this challenge, with this key.
+std::optional<Claim> decode_hello(std::string_view bytes, const Nonce& challenge,
+                                  const Secret& key);
+
+std::string encode_admission(std::string_view hello, const Secret& key);
+bool is_admission(std::string_view bytes, std::string_view hello, const Secret& key);
 
 std::string encode(const Welcome& welcome);
 Welcome decode_welcome(std::string_view bytes);

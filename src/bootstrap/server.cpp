@@ -9,6 +9,7 @@
 #include "base/system.hpp"
 #include "base/wire.hpp"
 #include "bootstrap/exchange.hpp"
+#include "bootstrap/local_user.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -23,17 +24,12 @@ constexpr std::chrono::seconds kDeliveryTime{30};
 constexpr std::ptrdiff_t kMaxStrangers = 256;
 constexpr int kAcceptsPerStep = 32;
 
-// Takes as long for a near miss as for a wild guess.
-bool same_token(const Token& a, const Token& b) {
-  std::byte difference{};
-  for (std::size_t index = 0; index < a.size(); ++index) difference |= a[index] ^ b[index];
-  return difference == std::byte{};
-}
-
 }  // namespace
 
 Server::Server(ServerSetup setup)
     : setup_(std::move(setup)),
+      key_(rendezvous_key(setup_.token, setup_.users_token)),
+      pulses_(setup_.link_timeout),
       wake_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
       round_(kNoTimeout),
       next_arrival_(setup_.arrival_timeout) {
@@ -73,6 +69,7 @@ void Server::step(std::unique_lock<std::mutex>& lock) {
   Deadline wake_at = close_at_;
   if (phase_ != Phase::closing) wake_at = std::min(wake_at, round_.next_warning());
   if (phase_ == Phase::arriving) wake_at = std::min(wake_at, next_arrival_.deadline());
+  if (!claims_.empty()) wake_at = std::min(wake_at, pulses_.next_round());
 
   lock.unlock();
   const int error = poll(polled.data(), polled.size(), poll_timeout(wake_at)) < 0 ? errno : 0;
@@ -88,6 +85,7 @@ void Server::step(std::unique_lock<std::mutex>& lock) {
   }
   eventfd_t wakes = 0;
   if (polled.back().revents != 0) eventfd_read(wake_.get(), &wakes);
+  watch_pulses();
   watch_clock();
   dismiss_guests();
 }
@@ -102,8 +100,12 @@ void Server::accept_guests(const Descriptor& listener) {
   for (int count = 0; count < kAcceptsPerStep; ++count) {
     Descriptor socket = accept_from(listener);
     if (!socket) break;
-    guests_.push_back({Connection(std::move(socket))});
-    guests_.back().connection.send(pack(Message::greeting, encode_greeting()));
+    // A rank says nothing before the greeting, so one that is gone by now has claimed nothing.
+    const PeerUser user = user_of_peer(socket);
+    if (user == PeerUser::gone) continue;
+    Guest& guest =
+        guests_.emplace_back(Guest{Connection(std::move(socket)), user == PeerUser::other});
+    guest.connection.send(pack(Message::greeting, encode_greeting(guest.challenge)));
   }
   const auto is_stranger = [](const Guest& guest) { return !guest.claim && !guest.dropped; };
   auto excess = std::count_if(guests_.begin(), guests_.end(), is_stranger) - kMaxStrangers;
@@ -131,7 +133,7 @@ void Server::attend(Guest& guest) {
 void Server::handle(Guest& guest, Frame frame) {
   if (!guest.claim) {
     if (frame.kind != Message::hello) return drop(guest);
-    admit(guest, decode_hello(frame.body));
+    hear_hello(guest, frame.body);
   } else if (frame.kind == Message::record && !guest.waiting) {
     collect(guest, std::move(frame.body));
   } else if (frame.kind == Message::timed_out) {
@@ -145,18 +147,29 @@ void Server::handle(Guest& guest, Frame frame) {
   }
 }
 
-void Server::admit(Guest& guest, const Hello& hello) {
-  if (!same_token(hello.token, setup_.token)) {
-    const Error refusal(ErrorCode::mismatch,
-                        "the rendezvous belongs to another job; use a port or unique id of this "
-                        "job's own");
-    guest.connection.send(pack(Message::failure, encode(refusal)));
-    return drop(guest);
-  }
-  const Claim& claim = hello.claim;
+void Server::hear_hello(Guest& guest, std::string_view hello) {
+  if (guest.of_another_user) return turn_away(guest, "belongs to another user");
+  const std::optional<Claim> claim = decode_hello(hello, guest.challenge, key_);
+  if (!claim) return turn_away(guest, "belongs to another job, or has another RINGFOLD_TOKEN");
+  guest.connection.send(pack(Message::admitted, encode_admission(hello, key_)));
+  admit(guest, *claim);
+}
+
+void Server::turn_away(Guest& guest, const char* why) {
+  refusal_ = why;
+  const Error refusal(
+      ErrorCode::mismatch,
+      fmt::format("the rendezvous {}; give the ranks of a job one user and token, and a port or "
+                  "unique id of their own",
+                  why));
+  guest.connection.send(pack(Message::failure, encode(refusal)));
+  drop(guest);
+}
+
+void Server::admit(Guest& guest, const Claim& claim) {
+  pulses_.prepare(guest.connection.socket());
   guest.claim = claim;
   guest.waiting = true;
-  guest.connection.send(pack(Message::admitted));
   if (claims_.empty()) round_ = Patience(kNoTimeout);
   next_arrival_ = Patience(setup_.arrival_timeout);
 
@@ -165,7 +178,7 @@ void Server::admit(Guest& guest, const Hello& hello) {
   if (claimed_[claim.rank] || claim.size != claims_[0].size) close_soon();
   claimed_[claim.rank] = true;
   if (claims_.size() < claimed_.size()) return;
-  if (first_leaver_ || find_conflict(claims_)) return close_with(overdue(0));
+  if (first_departure_ || find_conflict(claims_)) return close_with(overdue(0));
   start();
 }
 
@@ -181,9 +194,19 @@ void Server::collect(Guest& guest, std::string record) {
 void Server::drop(Guest& guest) {
   guest.dropped = true;
   if (!guest.claim || phase_ == Phase::closing) return;
-  if (phase_ == Phase::running) return close_with(left_early(*guest.claim));
-  if (!first_leaver_) first_leaver_ = guest.claim;
+  const Error departure = (guest.connection.cut_off() ? cut_off_early : left_early)(*guest.claim);
+  if (phase_ == Phase::running) return close_with(departure);
+  if (!first_departure_) first_departure_ = departure;
   close_soon();
+}
+
+void Server::watch_pulses() {
+  if (!pulses_.round_due()) return;
+  for (Guest& guest : guests_) {
+    if (!guest.claim || guest.dropped) continue;
+    guest.connection.check_pulse(pulses_);
+    if (guest.connection.ended()) drop(guest);
+  }
 }
 
 void Server::watch_clock() {
@@ -263,15 +286,18 @@ std::vector<int> Server::missing_ranks() const {
 
 // Why the present wait cannot end.
 Error Server::overdue(double seconds) const {
-  if (first_leaver_) return left_early(*first_leaver_);
+  if (first_departure_) return *first_departure_;
   if (auto conflict = find_conflict(claims_)) return *conflict;
   const std::vector<int> missing = missing_ranks();
   if (close_requested_ || missing.empty()) {
     return {ErrorCode::peer_failed,
             "the process that hosts the rendezvous left before all ranks had started"};
   }
-  return timed_out(phase_ == Phase::arriving ? Awaited::arrival : Awaited::record, missing,
-                   seconds);
+  if (phase_ != Phase::arriving) return timed_out(Awaited::record, missing, seconds);
+  const Error late = timed_out(Awaited::arrival, missing, seconds);
+  const std::string note =
+      refusal_ != nullptr ? fmt::format("; a caller was turned away that {}", refusal_) : "";
+  return {late.code(), late.what() + note, late.culprit()};
 }
 
 }  // namespace ringfold::detail

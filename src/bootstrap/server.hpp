@@ -12,6 +12,7 @@
 #include "bootstrap/connection.hpp"
 #include "bootstrap/patience.hpp"
 #include "bootstrap/protocol.hpp"
+#include "ringfold/startup.hpp"
 
 namespace ringfold::detail {
 
@@ -21,6 +22,9 @@ struct ServerSetup {
   // The server closes if this passes with no arrival while ranks are missing.
   std::chrono::milliseconds arrival_timeout{};
   Log log;
+  // As in Options.
+  std::string users_token;
+  std::chrono::milliseconds link_timeout = kNoTimeout;
 };
 
 // Every job ends with a failure sent to all ranks: after a good start-up it is "rank N left", and
@@ -43,6 +47,8 @@ class Server {
 
   struct Guest {
     Connection connection;
+    bool of_another_user = false;
+    Nonce challenge = fresh_nonce();
     std::optional<Claim> claim;  // Empty for a stranger.
     bool waiting = false;        // For the welcome, or for a round's records.
     bool dropped = false;
@@ -53,9 +59,12 @@ class Server {
   void dismiss_guests();
   void attend(Guest& guest);
   void handle(Guest& guest, Frame frame);
-  void admit(Guest& guest, const Hello& hello);
+  void hear_hello(Guest& guest, std::string_view hello);
+  void turn_away(Guest& guest, const char* why);
+  void admit(Guest& guest, const Claim& claim);
   void collect(Guest& guest, std::string record);
   void drop(Guest& guest);
+  void watch_pulses();
   void watch_clock();
 
   void start();
@@ -68,13 +77,17 @@ class Server {
   Error overdue(double seconds) const;
 
   ServerSetup setup_;
+  Secret key_;
+  PulseWatch pulses_;
   Descriptor wake_;
   std::list<Guest> guests_;
   Phase phase_ = Phase::arriving;
 
   std::vector<Claim> claims_;
   std::vector<bool> claimed_;  // By rank, up to the largest size that anyone gave.
-  std::optional<Claim> first_leaver_;
+  std::optional<Error> first_departure_;
+  // Why the last caller that spoke as a rank was refused.
+  const char* refusal_ = nullptr;
   std::vector<std::string> records_;
   std::size_t records_in_ = 0;
 

@@ -111,6 +111,7 @@ class StoreMember final : public Member {
       if (auto value = get(key)) return std::move(*value);
       if (const auto failure = get(kFailureKey)) throw decode_error(*failure);
       if (round_ == 0) check_own_claim();
+      heed_interruption();
       if (patience.expired()) check_overdue(patience);
       // Rank 0 speaks for all, if it is there.
       if (patience.warning_due() && (rank() == 0 || !get(key_of(0)))) {
@@ -156,11 +157,18 @@ class StoreMember final : public Member {
   }
 
   std::optional<std::string> get(const std::string& key) {
+    std::optional<std::string> value;
     try {
-      return store_.get(key);
+      value = store_.get(key);
     } catch (...) {
       fail_store("get", key);
     }
+    const std::size_t limit =
+        (kMaxRecordBytes + sizeof(std::uint32_t)) * (key == key_of_all() ? size() : 1) + 1;
+    if (value && value->size() > limit) {
+      fail(ErrorCode::mismatch, "the store's \"{}\" is too long for a start-up record", key);
+    }
+    return value;
   }
 
   [[noreturn]] static void fail_store(std::string_view verb, std::string_view key) {

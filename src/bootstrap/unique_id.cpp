@@ -80,7 +80,12 @@ UniqueId open_rendezvous(const JoinOptions& options) {
       chosen ? interface_address(options.interface_name) : default_address();
   IdFields fields;
   fields.on_all_addresses = !chosen && !address.is_loopback();
-  ServerSetup setup{{}, {}, options.timeout, Log(options.log_level, Error::kNoRank)};
+  ServerSetup setup{{},
+                    {},
+                    options.timeout,
+                    Log(options.log_level, Error::kNoRank),
+                    options.token,
+                    options.link_timeout};
   setup.listeners.push_back(listen_on(fields.on_all_addresses != 0 ? wildcard_address() : address));
   fill_random(setup.token);
 

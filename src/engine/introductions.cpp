@@ -24,19 +24,36 @@ Facts shared_facts(const Settings& settings) {
   return {{"ringfold version", RINGFOLD_VERSION},
           {"RINGFOLD_TRANSPORT", transports.empty() ? std::string(kAuto) : transports},
           {"RINGFOLD_ALGORITHM", std::string(settings.algorithm)},
-          {"RINGFOLD_REPRODUCIBLE", settings.reproducible ? "1" : "0"}};
+          {"RINGFOLD_REPRODUCIBLE", settings.reproducible ? "1" : "0"},
+          // Each end of a connection counts on the pace of the other's keepalives.
+          {"RINGFOLD_LINK_TIMEOUT", settings.link_timeout == kNoTimeout
+                                        ? "never"
+                                        : fmt::format("{}ms", settings.link_timeout.count())}};
+}
+
+// Each rank draws one, and rank 0's counts. The seed passes only where members alone can read.
+struct Draw {
+  Nonce job_id{};
+  Secret seed{};
+};
+
+// Made from what is never sent too, if the ranks have any such thing.
+Secret derive(std::string_view purpose, const Draw& draw, const Exchange& exchange,
+              const Settings& settings) {
+  return keyed_hash(exchange.key(), purpose, WireWriter().value(draw).text(settings.token).bytes());
 }
 
 std::string own_card(const Exchange& exchange, const Settings& settings) {
   WireWriter card;
   for (const auto& [name, value] : shared_facts(settings)) card.text(value);
-  decltype(Introductions::job_id) job_id;
-  fill_random(job_id);
+  Draw draw;
+  fill_random(std::as_writable_bytes(std::span(&draw, 1)));
+  card.value(draw).value(derive("token", draw, exchange, settings));
   std::string wishes;
   for (const std::string_view transport : kHostTransports) {
     wishes.push_back(worth_trying(transport, exchange) ? 1 : 0);
   }
-  card.value(job_id).text(wishes).text(host_identity() + "/" + settings.host_id);
+  card.text(wishes).text(host_identity()).text(settings.host_id);
   return card.text(host_name()).text(own_processor_record()).bytes();
 }
 
@@ -58,22 +75,31 @@ Introductions introduce(Exchange& exchange, const Settings& settings) {
   Introductions job{.members = std::vector<Member>(cards.size())};
 
   const Facts facts = shared_facts(settings);
-  std::map<std::string_view, int> hosts;
+  std::map<std::pair<std::string_view, std::string_view>, int> hosts;
   // Hosts that are network namespaces of one machine share its processors.
   std::map<std::string_view, std::vector<std::string>> records_by_machine;
   std::vector<std::string_view> machines;
   for (int rank = 0; rank < exchange.size(); ++rank) {
     WireReader card(cards[rank]);
     check_agreement(facts, rank, card, WireReader(cards[0]));
-    const auto job_id = card.value<decltype(job.job_id)>();
-    if (rank == 0) job.job_id = job_id;
+    const auto draw = card.value<Draw>();
+    if (!same_secret(card.value<Secret>(), derive("token", draw, exchange, settings))) {
+      blame(ErrorCode::mismatch, rank == 0 ? exchange.rank() : rank,
+            "has another RINGFOLD_TOKEN than rank 0; make them the same");
+    }
+    if (rank == 0) {
+      job.job_id = draw.job_id;
+      job.secret = derive("job", draw, exchange, settings);
+    }
     job.wishes.emplace_back(card.text()).resize(std::size(kHostTransports));
     const std::string_view identity = card.text();
-    job.members[rank].host = hosts.try_emplace(identity, hosts.size()).first->second;
+    job.members[rank].host = hosts.try_emplace({identity, card.text()}, hosts.size()).first->second;
     job.members[rank].host_name = card.text();
     machines.push_back(identity.substr(0, identity.find('/')));
     records_by_machine[machines.back()].emplace_back(card.text());
   }
+
+  job.one_network = hosts.begin()->first.first == hosts.rbegin()->first.first;
 
   std::map<std::string_view, double> crowds;
   for (const auto& [machine, records] : records_by_machine) crowds[machine] = crowding(records);

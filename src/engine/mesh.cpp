@@ -8,6 +8,7 @@
 #include "base/errors.hpp"
 #include "base/wire.hpp"
 #include "bootstrap/exchange.hpp"
+#include "bootstrap/interfaces.hpp"
 #include "engine/introductions.hpp"
 #include "engine/pairing.hpp"
 #include "engine/settings.hpp"
@@ -22,6 +23,14 @@ constexpr std::chrono::milliseconds kConnectTimeout = std::chrono::seconds(60);
 // Ranks that are through wait for the others, and must not time out before the fallback.
 std::chrono::milliseconds connect_timeout(const Settings& settings) {
   return std::clamp(settings.timeout / 2, std::chrono::milliseconds(1), kConnectTimeout);
+}
+
+// However the ranks of one host have met, they open nothing to the outside unless told to.
+std::string address_to_offer(const Exchange& exchange, const Settings& settings, bool one_network) {
+  std::string found = exchange.host_address();
+  if (!one_network || !settings.interface_name.empty()) return found;
+  const std::optional<SocketAddress> address = parse_address(found);
+  return address && address->is_loopback() ? found : loopback_addresses().front().host();
 }
 
 std::vector<int> hosts_of(const std::vector<Member>& members) {
@@ -43,6 +52,8 @@ class MeshBuilder {
         setup_{.rank = mesh_.rank,
                .size = size_,
                .job_id = job.job_id,
+               .secret = job.secret,
+               .host_address = address_to_offer(exchange, settings, job.one_network),
                .connect_timeout = connect_timeout(settings),
                .link_timeout = settings.link_timeout},
         pairing_(hosts_of(mesh_.members)) {}
@@ -125,13 +136,12 @@ class MeshBuilder {
 
   std::string offer(std::string_view name, std::unique_ptr<transport::Transport>& made) {
     try {
-      if (!is_mapped(name)) setup_.host_address = exchange_.host_address();
       made = name == kMpiTransport ? exchange_.make_transport(setup_)
                                    : transport_module(name, settings_.module_path).make(setup_);
       return WireWriter().value(true).text(made->address()).bytes();
-    } catch (const std::exception& error) {
+    } catch (const std::exception&) {
       made.reset();
-      return WireWriter().value(false).text(error.what()).bytes();
+      return WireWriter().value(false).text(current_error().what()).bytes();
     }
   }
 

@@ -100,6 +100,7 @@ struct Definition {
   std::string_view option;
   std::string (*from_options)(const Options&);
   void (*apply)(Settings&, const Value&);
+  bool is_secret = false;
 };
 
 const Definition kDefinitions[] = {
@@ -142,7 +143,7 @@ const Definition kDefinitions[] = {
      [](Settings& settings, const Value& value) { settings.link_timeout = value.duration(); }},
     {"RINGFOLD_TOKEN", "", "a secret that admits a rank to the job", "the token option",
      [](const Options& options) { return options.token; },
-     [](Settings& settings, const Value& value) { settings.token = value.text; }},
+     [](Settings& settings, const Value& value) { settings.token = value.text; }, true},
     {"RINGFOLD_TRACE", "off", "a file or folder for a timeline of each rank's calls",
      "the trace option", [](const Options& options) { return options.trace; },
      [](Settings& settings, const Value& value) {
@@ -227,8 +228,10 @@ Settings read_settings(const Options& options) {
 std::vector<SettingInfo> describe_settings() {
   std::vector<SettingInfo> all;
   for (const Definition& definition : kDefinitions) {
-    all.push_back({definition.variable, value_of(definition, {}).text,
-                   from_environment(definition).empty(), std::string(definition.description)});
+    const bool is_default = from_environment(definition).empty();
+    all.push_back({definition.variable,
+                   definition.is_secret && !is_default ? "(hidden)" : value_of(definition, {}).text,
+                   is_default, std::string(definition.description)});
   }
   return all;
 }

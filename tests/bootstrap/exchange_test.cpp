@@ -236,6 +236,28 @@ TEST_CASE("signals do not break a wait") {
   });
 }
 
+TEST_CASE("Ctrl-C ends a wait for missing ranks, whether or not the program handles it") {
+  const Way way = GENERATE(Way::master_ipv4, Way::unique_id, Way::store);
+  const int rank = GENERATE(0, 1);
+  const bool handled = GENERATE(false, true);
+  CAPTURE(way, rank, handled);
+  const std::string failures = run_ranks(1, Ranks::processes, [&](int) {
+    static volatile std::sig_atomic_t pressed = 0;
+    if (handled) std::signal(SIGINT, [](int) { pressed = 1; });
+    const Resources before = Resources::now();
+    std::thread user([waiter = pthread_self()] {
+      std::this_thread::sleep_for(30ms);
+      pthread_kill(waiter, SIGINT);
+    });
+    expect_error(ErrorCode::aborted, "interrupted", [&] {
+      Job(way).join(rank, 2, {.timeout = kNoTimeout, .interrupted = [] { return pressed != 0; }});
+    });
+    user.join();
+    EXPECT(eventually([&] { return Resources::now() == before; }));
+  });
+  CHECK(failures == (handled ? "" : "rank 0 died of signal 2\n"));
+}
+
 // All ways wait side by side, since the first warning takes ten seconds.
 TEST_CASE("a long wait logs who is missing") {
   const Way ways[] = {Way::master_ipv4, Way::unique_id, Way::store};

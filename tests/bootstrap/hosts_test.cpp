@@ -1,11 +1,9 @@
 // Jobs on two hosts, which are private network namespaces joined by a veth pair.
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sched.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
-#include <fstream>
 
 #include "bootstrap/client.hpp"
 #include "bootstrap/interfaces.hpp"
@@ -14,6 +12,7 @@
 #include "tests/bootstrap/jobs.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/job.hpp"
+#include "tests/support/two_hosts.hpp"
 
 namespace ringfold::test {
 namespace {
@@ -22,64 +21,10 @@ using namespace detail;
 
 constexpr std::uint16_t kPort = 29500;
 
-void write_file(const char* path, const std::string& text) {
-  EXPECT((std::ofstream(path) << text << std::flush).good());
-}
-
-void shell(const std::string& commands) {
-  EXPECT(std::system(("PATH=$PATH:/usr/sbin:/sbin; set -e; " + commands).c_str()) == 0);
-}
-
-// Makes both hosts, and leaves this process on the first.
-class TwoHosts {
- public:
-  TwoHosts() {
-    const std::string user = fmt::format("0 {} 1", getuid());
-    EXPECT(unshare(CLONE_NEWUSER) == 0);
-    write_file("/proc/self/uid_map", user);
-    for (Descriptor& host : hosts_) {
-      EXPECT(unshare(CLONE_NEWNET) == 0);
-      host.reset(open("/proc/self/ns/net", O_RDONLY));
-      // Like a container bridge: listed first, at the same address everywhere, and leading nowhere.
-      shell(
-          "ip link set lo up; ip link add decoy type veth peer name end; ip link set end up;"
-          "ip addr add 172.17.0.1/16 dev decoy; ip link set decoy up");
-    }
-    shell(fmt::format("ip link add wire type veth peer name wire netns /proc/self/fd/{}",
-                      hosts_[0].get()));
-    for (const int host : {1, 0}) {
-      enter(host);
-      shell(
-          fmt::format("ip addr add 10.9.0.{0}/24 dev wire; ip addr add fd09::{0}/64 dev wire nodad;"
-                      "ip link set wire up; ip route add default dev wire",
-                      host + 1));
-    }
-    for (const int host : {1, 0}) {
-      enter(host);
-      shell(
-          "timeout 30 sh -c 'until ip link show wire | grep -q \"state UP\"; do sleep 0.01; done'");
-    }
-  }
-
-  void enter(int host) const { EXPECT(setns(hosts_[host].get(), CLONE_NEWNET) == 0); }
-
- private:
-  Descriptor hosts_[2];
-};
-
 void check_on_two_hosts(const std::function<void(const TwoHosts&)>& body) {
-  MemoryStore notes;
-  const std::string failures = run_ranks(1, Ranks::processes, [&](int) {
-    const TwoHosts hosts;
-    notes.set("ready", "");
-    body(hosts);
-  });
-  if (notes.get("ready")) {
-    INFO(failures);
-    CHECK(failures.empty());
-  } else {
-    WARN("SKIPPED: no private network namespaces here: " << failures);
-  }
+  const std::string failures = run_on_two_hosts(body);
+  INFO(failures);
+  CHECK(failures.empty());
 }
 
 // Ranks 0 and 1 are on the first host, and ranks 2 and 3 on the second.
@@ -115,10 +60,10 @@ class StoreBoard final : public Noticeboard {
 TEST_CASE("on two hosts, a launcher's ranks find the address that leads to rank 0", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
     hosts.enter(1);
-    shell("ip route del default");
+    TwoHosts::shell("ip route del default");
     hosts.enter(0);
     // Now the default route, which is offered first, leads nowhere, and so does one more address.
-    shell(
+    TwoHosts::shell(
         "ip route del default; ip route add default dev decoy; ip addr add 10.8.0.1/24 dev decoy");
     MemoryStore store;
     run_job(hosts, "10.9.0.", [&](int rank) {
@@ -199,6 +144,63 @@ TEST_CASE("on two hosts, a loopback rendezvous is closed to the other host", "[n
   });
 }
 
+TEST_CASE("on two hosts, a job that is known to be on one is closed to the other", "[netns]") {
+  check_on_two_hosts([](const TwoHosts& hosts) {
+    const std::string failures = run_ranks(2, Ranks::processes, [&](int rank) {
+      clearenv();
+      setenv("RANK", std::to_string(rank).c_str(), 1);
+      for (const char* name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE"}) setenv(name, "2", 1);
+      setenv("MASTER_ADDR", "10.9.0.1", 1);
+      setenv("MASTER_PORT", std::to_string(kPort).c_str(), 1);
+      if (rank == 1) {
+        EXPECT(eventually([] { return rendezvous_answers(*parse_address("::1", kPort)); }));
+        hosts.enter(1);
+        EXPECT(!rendezvous_answers(*parse_address("10.9.0.1", kPort)));
+        hosts.enter(0);
+      }
+      EXPECT(join_from_environment(kPatient)->host_address() == "127.0.0.1");
+    });
+    expect(failures.empty(), failures, __FILE__, __LINE__);
+  });
+}
+
+TEST_CASE("on two hosts, one rank warns of a job with no secret; on one host, none", "[netns]") {
+  check_on_two_hosts([](const TwoHosts& hosts) {
+    const auto warnings = [&](int second_host, const char* token) {
+      const Descriptor log(memfd_create("log", MFD_CLOEXEC));
+      const std::string failures = run_ranks(3, Ranks::processes, [&](int rank) {
+        dup2(log.get(), STDERR_FILENO);
+        hosts.enter(rank == 1 ? second_host : 0);
+        check_rounds(
+            *join_at_master("10.9.0.1", kPort, rank, 3, {.timeout = kHang, .token = token}));
+      });
+      expect(failures.empty(), failures, __FILE__, __LINE__);
+      std::string text(1000, '\0');
+      text.resize(pread(log.get(), text.data(), text.size(), 0));
+      return text;
+    };
+    const std::string text = warnings(1, "");
+    EXPECT(text.find("no secret") != std::string::npos && text.find('\n') == text.size() - 1);
+    EXPECT(warnings(1, "sesame").empty() && warnings(0, "").empty());
+  });
+}
+
+TEST_CASE("on two hosts, a cut during start-up is found on both sides", "[netns]") {
+  check_on_two_hosts([](const TwoHosts& hosts) {
+    SharedCount steps;
+    const std::string failures = run_ranks(2, Ranks::processes, [&](int rank) {
+      hosts.enter(rank);
+      const auto exchange = join_at_master("10.9.0.1", kPort, rank, 2,
+                                           {.timeout = kHang, .link_timeout = 2s, .token = "x"});
+      steps.meet(2);
+      if (rank == 0) hosts.cut();
+      steps.meet(2);
+      expect_blame(ErrorCode::peer_failed, 1 - rank, "cut off", [&] { exchange->all_gather(""); });
+    });
+    expect(failures.empty(), failures, __FILE__, __LINE__);
+  });
+}
+
 TEST_CASE("on two hosts, a rank 0 on each is a double claim", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
     const std::string failures = run_ranks(2, Ranks::processes, [&](int host) {
@@ -212,11 +214,11 @@ TEST_CASE("on two hosts, a rank 0 on each is a double claim", "[netns]") {
 
 TEST_CASE("on a host with one free port, a rank does not take itself for rank 0", "[netns]") {
   check_on_two_hosts([](const TwoHosts&) {
-    write_file("/proc/sys/net/ipv4/ip_local_port_range", fmt::format("{0} {0}", kPort));
+    TwoHosts::write_file("/proc/sys/net/ipv4/ip_local_port_range", fmt::format("{0} {0}", kPort));
     const Error error = expect_blame(ErrorCode::timeout, 0, "never arrived",
                                      [] { join_at_master("127.0.0.1", kPort, 1, 2, {0ms}); });
     EXPECT(std::string_view(error.what()).find("refused") != std::string::npos);
-    write_file("/proc/sys/net/ipv4/ip_local_port_range", "40000 50000");
+    TwoHosts::write_file("/proc/sys/net/ipv4/ip_local_port_range", "40000 50000");
     check_rounds(*join_at_master("127.0.0.1", kPort, 0, 1, kPatient));
   });
 }

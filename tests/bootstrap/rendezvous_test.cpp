@@ -32,14 +32,16 @@ bool readable(const Descriptor& socket, int milliseconds) {
 }
 
 // A connection that the rendezvous on this port has greeted.
-Connection call(std::uint16_t port) {
+Connection call(std::uint16_t port, Nonce* challenge = nullptr) {
   Connection connection;
+  std::optional<Frame> greeting;
   EXPECT(eventually([&] {
     int error = 0;
     connection = Connection(start_connect(loopback(port), error));
     return error == 0 && readable(connection.socket(), 30000) &&
-           connection.receive(kMaxControlBytes).has_value();
+           (greeting = connection.receive(kMaxControlBytes)).has_value();
   }));
+  if (challenge != nullptr) *challenge = decode_greeting(greeting->body).value();
   return connection;
 }
 
@@ -47,6 +49,10 @@ Message next_message(Connection& connection) {
   std::optional<Frame> frame;
   EXPECT(eventually([&] { return (frame = connection.receive(kMaxControlBytes)).has_value(); }));
   return frame->kind;
+}
+
+std::string hello_of(int rank, int size, const Nonce& challenge) {
+  return encode_hello(Claim::of_this_process(rank, size), challenge, rendezvous_key({}, ""));
 }
 
 Packet raw(std::string bytes) { return std::make_shared<const std::string>(std::move(bytes)); }
@@ -107,8 +113,13 @@ TEST_CASE("strangers disturb nothing") {
     say(raw(WireWriter().value(Message::hello).value(~std::uint64_t{0}).bytes()));
     say(pack(Message::failure, encode(Error(ErrorCode::internal, "not a rank's"))));
     say(pack(Message::record, "early"));
-    say(pack(Message::hello, encode(Hello{{}, Claim::of_this_process(7, 2)})));
-    const std::string hello = encode(Hello{{}, Claim::of_this_process(1, 2)});
+    Nonce challenge{};
+    strangers.push_back(call(port.number(), &challenge));
+    strangers.back().send(pack(Message::hello, hello_of(7, 2, challenge)));
+    // Good on that connection, and a replay on any other.
+    const std::string hello = hello_of(1, 2, challenge);
+    say(pack(Message::hello, hello));
+    EXPECT(next_message(strangers.back()) == Message::failure);
     say(raw(pack(Message::hello, hello)->substr(0, 20)));
     std::mt19937_64 random(seed());
     for (std::size_t length = 0; length < hello.size(); length += 5) {
@@ -126,12 +137,86 @@ TEST_CASE("strangers disturb nothing") {
   });
 }
 
+TEST_CASE("a rank with another token is turned away, and both sides name the setting") {
+  const ReservedPort port;
+  const bool by_id = GENERATE(false, true);
+  const bool comes_back = GENERATE(false, true);
+  const JoinOptions right{.timeout = 60s, .interface_name = "lo", .token = "sesame"};
+  const UniqueId id = by_id ? open_rendezvous(right) : UniqueId();
+  check_ranks(3, Ranks::threads, [&](int rank) {
+    const auto join = [&](int as_rank, const JoinOptions& options) {
+      return by_id ? join_by_unique_id(id, as_rank, 3, options)
+                   : join_at_master("127.0.0.1", port.number(), as_rank, 3, options);
+    };
+    JoinOptions options = right;
+    if (rank == 1) {
+      for (const char* token : {"", "Sesame"}) {
+        expect_error(ErrorCode::mismatch, "RINGFOLD_TOKEN",
+                     [&] { join(2, {.timeout = 60s, .token = token}); });
+      }
+      if (!comes_back) options.timeout = 100ms;
+    }
+    if (comes_back) return check_rounds(*join(rank, options));
+    if (rank == 2) return;
+    const Error error =
+        expect_error(ErrorCode::timeout, "RINGFOLD_TOKEN", [&] { join(rank, options); });
+    EXPECT(std::string_view(error.what()).find("sesame") == std::string::npos);
+  });
+}
+
+TEST_CASE("a rank sends no token, and trusts no rendezvous that cannot prove it") {
+  const Descriptor listener = listen_on(loopback(0));
+  const std::uint16_t port = SocketAddress::of(listener).port();
+  check_ranks(2, Ranks::threads, [&](int rank) {
+    if (rank == 1) {
+      expect_error(ErrorCode::timeout, "does not know the job's secret", [&] {
+        join_at_master("127.0.0.1", port, 1, 2, {.timeout = 0ms, .token = "sesame"});
+      });
+      return;
+    }
+    EXPECT(readable(listener, 30000));
+    Connection caller(accept_from(listener));
+    caller.send(pack(Message::greeting, encode_greeting(fresh_nonce())));
+    std::optional<Frame> hello;
+    EXPECT(eventually([&] { return (hello = caller.receive(kMaxControlBytes)).has_value(); }));
+    const Secret key = rendezvous_key({}, "sesame");
+    EXPECT(hello->body.find("sesame") == std::string::npos);
+    EXPECT(hello->body.find(WireWriter().value(key).bytes()) == std::string::npos);
+    caller.send(pack(Message::admitted, encode_admission(hello->body, rendezvous_key({}, ""))));
+  });
+}
+
+TEST_CASE("a loopback rendezvous admits only its own user", "[netns]") {
+  if (geteuid() != 0) {
+    WARN("SKIPPED: only root can become another user");
+    return;
+  }
+  const ReservedPort port;
+  MemoryStore notes;
+  const std::string host =
+      GENERATE(as<std::string>(), "127.0.0.1", has_ipv6() ? "::1" : "127.0.0.2");
+  check_ranks(3, Ranks::processes, [&](int rank) {
+    const auto join = [&](int as) { return join_at_master(host, port.number(), as, 2, kPatient); };
+    if (rank == 1) EXPECT(eventually([&] { return notes.get("tried").has_value(); }));
+    if (rank < 2) return check_rounds(*join(rank));
+    const std::shared_ptr<void> on_return(nullptr, [&](void*) { notes.set("tried", ""); });
+    EXPECT(setuid(65534) == 0);
+    expect_error(ErrorCode::mismatch, "another user", [&] { join(1); });
+    // A caller that does not mind whose rendezvous it is.
+    Nonce challenge{};
+    Connection caller = call(port.number(), &challenge);
+    caller.send(pack(Message::hello, hello_of(1, 2, challenge)));
+    EXPECT(next_message(caller) == Message::failure);
+  });
+}
+
 TEST_CASE("a rank that dies while others are still to come is named, also to a latecomer") {
   const ReservedPort port;
   check_ranks(2, Ranks::threads, [&](int rank) {
     if (rank == 1) {
-      Connection victim = call(port.number());
-      victim.send(pack(Message::hello, encode(Hello{{}, Claim::of_this_process(2, 4)})));
+      Nonce challenge{};
+      Connection victim = call(port.number(), &challenge);
+      victim.send(pack(Message::hello, hello_of(2, 4, challenge)));
       EXPECT(next_message(victim) == Message::admitted);
     }
     expect_blame(ErrorCode::peer_failed, 2, "died",

@@ -87,6 +87,12 @@ TEST_CASE("a value that is not ringfold's is refused") {
         }).culprit() == Error::kNoRank);
 }
 
+TEST_CASE("a value that is too long is refused") {
+  MemoryStore store;
+  store.set("ringfold/claim/1", std::string(2 * detail::kMaxRecordBytes, 'x'));
+  CHECK_THROWS_WITH(join_by_store(store, 0, 2, kPatient), mentions("too long"));
+}
+
 TEST_CASE("an exception of the store keeps its text, on all ranks") {
   const bool on_get = GENERATE(false, true);
   MemoryStore shared;

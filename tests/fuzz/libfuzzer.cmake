@@ -20,7 +20,8 @@ function(ringfold_add_fuzzer name)
   add_executable(${name} ${name}.cpp frame.cpp ${fuzzer_COVERS})
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   target_link_libraries(${name} PRIVATE -Wl,--start-group ${parts} -Wl,--end-group
-                        ${RINGFOLD_BUILD}/lib/libringfold.so fmt::fmt ZLIB::ZLIB ${CMAKE_DL_LIBS})
+                        ${RINGFOLD_BUILD}/lib/libringfold.so fmt::fmt ZLIB::ZLIB sodium
+                        ${CMAKE_DL_LIBS})
   set_property(GLOBAL APPEND PROPERTY fuzzers ${name})
   get_property(fuzzers GLOBAL PROPERTY fuzzers)
   list(JOIN fuzzers "\n" lines)

@@ -27,6 +27,7 @@ struct Board {
   };
 
   std::array<std::byte, 16> job_id;
+  std::array<std::byte, 32> secret;
   std::atomic<bool> failed;
   std::array<Seat, 128> seats;
 };
@@ -35,6 +36,7 @@ Rank::Rank(const Subject& subject, Board& board, int rank, int size)
     : setup{.rank = rank,
             .size = size,
             .job_id = board.job_id,
+            .secret = board.secret,
             .host_address = subject.host_address},
       subject_(subject),
       board_(board),
@@ -130,6 +132,7 @@ std::string run_unconnected(const Subject& subject, int size, Ranks kind, const 
   void* memory = map_shared(sizeof(Board));
   Board& board = *new (memory) Board{};
   detail::fill_random(board.job_id);
+  detail::fill_random(board.secret);
   std::string failures = run_ranks(size, kind, [&](int rank) {
     Rank me(subject, board, rank, size);
     try {

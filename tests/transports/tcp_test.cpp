@@ -11,6 +11,7 @@
 
 #include "base/socket.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/transports/cuts.hpp"
 #include "tests/transports/letters.hpp"
 #include "transports/tcp/protocol.hpp"
 
@@ -18,8 +19,11 @@ namespace ringfold::test {
 namespace {
 
 using detail::Descriptor;
+using detail::Doorkeeper;
+using detail::Password;
+using detail::tcp::Address;
 using detail::tcp::Frame;
-using detail::tcp::Hello;
+using detail::tcp::kMagic;
 using detail::tcp::kWindow;
 
 Subject tcp() { return {"tcp", detail::make_tcp_transport}; }
@@ -55,11 +59,16 @@ void write_record(const Descriptor& socket, const Record& record) {
   write_all(socket, &record, sizeof record);
 }
 
+// What a rank with this setup would say to rank `to`, at this address.
+Password call_of(const transport::Setup& setup, int to, const std::string& address) {
+  return Doorkeeper(setup, kMagic).call(to, Address::unpack(address).challenge);
+}
+
 Frame frame_of(transport::ChannelId id, const Letter& letter) {
   return {id, static_cast<std::uint32_t>(letter.bytes), 0, letter.envelope()};
 }
 
-// Rank 0 has a transport; rank 1 has a bare socket, on which Hellos have been exchanged.
+// Rank 0 has a transport; rank 1 has a bare socket, on which Passwords have been exchanged.
 void check_against_socket(const Body& real, const std::function<void(Rank&, Descriptor&)>& bare) {
   const std::string failures = run_unconnected(tcp(), 2, kDefaultRanks, [&](Rank& me) {
     me.make();
@@ -69,9 +78,9 @@ void check_against_socket(const Body& real, const std::function<void(Rank&, Desc
       real(me);
     } else {
       socket = dial(me.address_of(0));
-      write_record(socket, Hello{.job_id = me.setup.job_id, .from = 1, .to = 0});
+      write_record(socket, call_of(me.setup, 0, me.address_of(0)));
       await_event(socket, POLLIN);
-      Hello answer;
+      Password answer;
       EXPECT(::recv(socket.get(), &answer, sizeof answer, 0) == sizeof answer);
       bare(me, socket);
     }
@@ -101,16 +110,103 @@ TEST_CASE("tcp: strangers at the listener disturb nothing, and it closes after c
       stranger().reset();
       write_all(stranger(), "GET / HTTP/1.1\r\n", 16);
       write_all(stranger(), Letter{}.contents(), 5000);
-      write_record(stranger(), Hello{.from = 1, .to = 0});
-      write_record(stranger(), Hello{.job_id = me.setup.job_id, .from = 7, .to = 0});
-      write_record(stranger(), Hello{.job_id = me.setup.job_id, .from = 1, .to = 1});
-      write_record(stranger(), Hello{.magic = {}, .job_id = me.setup.job_id, .from = 1, .to = 0});
+      for (int slow = 0; slow < 100; ++slow) write_all(stranger(), "r", 1);
+      const std::string address = me.address_of(0);
+      const auto call_as = [&](const std::function<void(transport::Setup&)>& change) {
+        transport::Setup setup = me.setup;
+        change(setup);
+        write_record(stranger(), call_of(setup, 0, address));
+      };
+      call_as([](transport::Setup& setup) { setup.secret.back() ^= std::byte{1}; });
+      call_as([](transport::Setup& setup) { setup.job_id.back() ^= std::byte{1}; });
+      call_as([](transport::Setup& setup) { setup.rank = 7; });
+      write_record(stranger(), call_of(me.setup, 1, address));
+      // As if recorded at another listener.
+      write_record(stranger(), call_of(me.setup, 0, me.address_of(1)));
+      for (std::size_t at = 0; at < sizeof(Password); at += 3) {
+        Password garbled = call_of(me.setup, 0, address);
+        reinterpret_cast<std::byte*>(&garbled)[at] ^= std::byte{1};
+        write_record(stranger(), garbled);
+      }
     }
     me.connect_to_all();
     exchange_letters(me, 1, 20);
     EXPECT(!dial(me.address_of(1 - me.rank())));
     me.meet();
   });
+}
+
+TEST_CASE("tcp: a call that is replayed disturbs nothing") {
+  const std::string failures = run_unconnected(tcp(), 3, kDefaultRanks, [](Rank& me) {
+    me.make();
+    std::vector<Descriptor> sockets;
+    if (me.rank() == 0) {
+      // Rank 2 never calls, so the listener stays open.
+      me.connect_to_all(Proof::none);
+      receive(me, *me.link(1).open(1), {5, 0});
+      me.meet();
+      receive(me, *me.link(1).open(2), {7, 0});
+      return me.meet();
+    }
+    const Password call = call_of(me.setup, 0, me.address_of(0));
+    for (std::uint64_t turn = 0; me.rank() == 1 && turn < 2; ++turn) {
+      const Descriptor& socket = sockets.emplace_back(dial(me.address_of(0)));
+      write_record(socket, call);
+      write_record(socket, frame_of(1 + turn, {5 + turn, 0}));
+      await_event(socket, POLLIN);
+      Password reply;
+      EXPECT((::recv(socket.get(), &reply, sizeof reply, 0) > 0) == (turn == 0));
+    }
+    me.meet_idle();
+    if (me.rank() == 1) write_record(sockets[0], frame_of(2, {7, 0}));
+    me.meet_idle();
+  });
+  INFO(failures);
+  CHECK(failures.empty());
+}
+
+TEST_CASE("tcp: a listener that cannot prove the secret is not taken for the peer") {
+  const Descriptor listener = listen_on(detail::SocketAddress::resolve("127.0.0.1", 0)[0]);
+  const std::string failures = run_unconnected(tcp(), 2, Ranks::threads, [&](Rank& me) {
+    me.make();
+    if (me.rank() == 1) {
+      const transport::Peer peer{
+          0, Address{{}, detail::SocketAddress::of(listener).to_string()}.pack()};
+      const auto outcomes = me.transport().connect({&peer, 1}, Clock::now() + kPatience);
+      EXPECT(outcomes[0].failure.find("not that rank of this job") != std::string::npos);
+      return me.meet_idle();
+    }
+    await_event(listener, POLLIN);
+    const Descriptor socket = accept_from(listener);
+    await_event(socket, POLLIN);
+    Password echo;
+    EXPECT(::recv(socket.get(), &echo, sizeof echo, 0) == sizeof echo);
+    std::swap(echo.from, echo.to);
+    write_record(socket, echo);
+    me.meet_idle();
+  });
+  INFO(failures);
+  CHECK(failures.empty());
+}
+
+TEST_CASE("tcp: a stopped peer is never gone, and one that is cut off soon is", "[netns]") {
+  const std::string failures = run_stop_and_cut(tcp());
+  INFO(failures);
+  CHECK(failures.empty());
+}
+
+TEST_CASE("tcp: a peer cannot make a link keep ever more channels") {
+  check_against_socket(
+      [](Rank& me) {
+        me.wait([&] { return !me.link().gone().empty(); });
+        EXPECT(me.link().gone().find("too many channels") != std::string::npos);
+      },
+      [](Rank&, Descriptor& socket) {
+        std::vector<Frame> frames;
+        while (frames.size() <= detail::tcp::kMostChannels)
+          frames.push_back({frames.size(), Frame::kClosed});
+        write_all(socket, frames.data(), frames.size() * sizeof(Frame));
+      });
 }
 
 TEST_CASE("tcp: a refused connection fails at once, and names the address") {
@@ -120,7 +216,8 @@ TEST_CASE("tcp: a refused connection fails at once, and names the address") {
     me.meet_idle();
     if (me.rank() == 0) return;
     const std::string failure = me.connect({0}, std::chrono::hours(1))[0].failure;
-    EXPECT(failure == "cannot be reached at " + me.address_of(0) + ": Connection refused");
+    EXPECT(failure == "cannot be reached at " + Address::unpack(me.address_of(0)).listener +
+                          ": Connection refused");
   });
 }
 
@@ -134,7 +231,7 @@ TEST_CASE("tcp: what was sent to a peer that was never reached does not count as
     const ChannelPtr channel = me.link().open(1);
     EXPECT(channel->flushed() && try_send(*channel, {1, 8}));
     me.wait([&] { return !me.link().gone().empty(); });
-    EXPECT(!channel->flushed());
+    EXPECT(!channel->flushed() && !me.link().may_be_alive());
   });
 }
 
@@ -217,7 +314,7 @@ TEST_CASE("tcp: half a payload moves to a late landing, is dropped on cancel, or
         me.meet_idle();
         if (then == Then::peer_closes) {
           me.wait([&] { return !me.link().gone().empty(); });
-          EXPECT(channel->fetch(landing.data()) == nullptr);
+          EXPECT(channel->fetch(landing.data()) == nullptr && !me.link().may_be_alive());
           return;
         }
         receive(me, *me.link().open(2), next);

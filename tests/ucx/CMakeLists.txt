@@ -4,7 +4,7 @@ endif()
 
 ringfold_add_test(ucx LABEL ucx
   SOURCES host_test.cpp memory_test.cpp unproved_test.cpp ../transports/harness.cpp
-          ../transports/letters.cpp ../transports/subjects.cpp
+          ../transports/cuts.cpp ../transports/letters.cpp ../transports/subjects.cpp
   USES ringfold_shm ringfold_tcp)
 add_dependencies(ucx_test ringfold_transport_ucx)
 set_source_files_properties(host_test.cpp memory_test.cpp unproved_test.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -1,10 +1,15 @@
 // Links that are not proved at start-up: what ucx promises beyond the conformance suite.
 #include <malloc.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <csignal>
 
+#include "base/socket.hpp"
+#include "base/wire.hpp"
+#include "tests/transports/cuts.hpp"
 #include "tests/ucx/pairs.hpp"
+#include "transports/ucx/protocol.hpp"
 
 namespace ringfold::test {
 namespace {
@@ -12,6 +17,37 @@ namespace {
 std::string_view await_gone(Rank& me, transport::Link& link) {
   me.wait([&] { return !link.gone().empty(); });
   return link.gone();
+}
+
+// A connection to a rank's listener for lifelines, on which nothing has been said.
+struct Caller {
+  explicit Caller(const std::string& address) {
+    detail::WireReader reader(address);
+    const std::string host(reader.text());
+    const auto port = reader.value<std::uint16_t>();
+    challenge = reader.value<detail::Nonce>();
+    int error = 0;
+    socket = start_connect(detail::SocketAddress::resolve(host, port)[0], error);
+    await_event(POLLOUT);
+  }
+
+  void await_event(short event) const {
+    pollfd watched{socket.get(), event, 0};
+    EXPECT(::poll(&watched, 1, std::chrono::milliseconds(kPatience).count()) == 1);
+  }
+
+  bool is_admitted_by(const detail::Password& call) const {
+    EXPECT(say(call, socket));
+    await_event(POLLIN);
+    return detail::IncomingPassword().hear(socket) == detail::IncomingPassword::Heard::whole;
+  }
+
+  detail::Nonce challenge{};
+  detail::Descriptor socket;
+};
+
+detail::Password call_of(const transport::Setup& setup, const Caller& caller) {
+  return detail::Doorkeeper(setup, detail::ucx::kMagic).call(0, caller.challenge);
 }
 
 }  // namespace
@@ -92,15 +128,16 @@ TEST_CASE("a peer that is killed is gone once expected, whether or not it had co
     await_gone(me, link);
     send(me, *channel, {2, kMaxMessageBytes}, Sending::lent);
     // Else a call could succeed though its peer was never there.
-    EXPECT(channel->flushed() == connected);
+    EXPECT(channel->flushed() == connected && !link.may_be_alive());
   });
   CHECK(failures == "rank 0 died of signal 9\n");
 }
 
 TEST_CASE("a rank of another job is turned away, and disturbs nothing") {
-  check_ucx(3, [](Rank& me) {
+  const bool same_id = GENERATE(false, true);
+  check_ucx(3, [&](Rank& me) {
     const bool foreign = me.rank() == 2;
-    if (foreign) me.setup.job_id.back() ^= std::byte{1};
+    if (foreign) (same_id ? me.setup.secret.back() : me.setup.job_id.back()) ^= std::byte{1};
     me.make();
     me.connect_to_all(Proof::none);
     const int peer = foreign ? 0 : 1 - me.rank();
@@ -119,21 +156,63 @@ TEST_CASE("a rank of another job is turned away, and disturbs nothing") {
   });
 }
 
-TEST_CASE("a peer that never answers is gone after the time allowed for connecting") {
+TEST_CASE("strangers and a replayed call disturb no lifeline") {
+  check_ucx(3, [](Rank& me) {
+    me.make();
+    std::vector<Caller> callers;
+    if (me.rank() != 2) me.connect_to_all(Proof::none);
+    if (me.rank() == 2) {
+      for (int count = 0; count < 100; ++count) {
+        const Caller& stranger = callers.emplace_back(me.address_of(0));
+        if (count % 2 == 0) ::send(stranger.socket.get(), Letter{}.contents(), count, MSG_NOSIGNAL);
+      }
+      const detail::Password call = call_of(me.setup, callers.back());
+      EXPECT(callers.emplace_back(me.address_of(0)).is_admitted_by(call));
+      EXPECT(!Caller(me.address_of(0)).is_admitted_by(call));
+    }
+    me.meet_idle();
+    if (me.rank() != 2) {
+      const ChannelPtr channel = me.link().open(1);
+      send(me, *channel, {1, 8});
+      receive(me, *channel, {1, 8});
+      flush(me, *channel);
+      EXPECT(me.link(2).gone().empty());
+    }
+    me.meet_idle();
+  });
+}
+
+TEST_CASE("a peer that runs, but never answers by UCX, is gone after the time for connecting") {
   check_ucx(2, [](Rank& me) {
     me.setup.connect_timeout = kMoment;
     me.make();
     if (me.rank() == 0) {
       me.connect_to_all(Proof::none);
-      transport::Link& link = me.link();
-      link.expect();
       await([&] {
         me.transport().progress();
-        return says(link.gone(), "has not answered in time");
+        return says(me.link().gone(), "answers by TCP, but not by UCX");
       });
+    } else {
+      const Caller caller(me.address_of(0));
+      EXPECT(caller.is_admitted_by(call_of(me.setup, caller)));
+      for (int knocks = 0; knocks < 2; ++knocks) {
+        caller.await_event(POLLIN);
+        detail::ucx::Signal signal{};
+        EXPECT(::recv(caller.socket.get(), &signal, 1, 0) == 1 &&
+               signal == detail::ucx::Signal::knock);
+        signal = detail::ucx::Signal::answer;
+        EXPECT(::send(caller.socket.get(), &signal, 1, MSG_NOSIGNAL) == 1);
+      }
+      caller.await_event(POLLIN);
     }
     me.meet_idle();
   });
+}
+
+TEST_CASE("a stopped peer is never gone, and one that is cut off soon is", "[netns]") {
+  const std::string failures = run_stop_and_cut(ucx());
+  INFO(failures);
+  CHECK(failures.empty());
 }
 
 }  // namespace ringfold::test

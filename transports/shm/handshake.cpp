@@ -18,6 +18,12 @@ namespace {
 // The kernel limits the descriptors that one user has in flight.
 constexpr std::ptrdiff_t kDialsAtOnce = 3;
 
+// Beyond one for each peer, this many callers may stay silent. Then the oldest goes.
+constexpr std::size_t kMostStrangers = 64;
+
+// How often a rank makes sure that those whose calls it awaits are still there.
+constexpr std::chrono::milliseconds kRollCall{300};
+
 struct Hello {
   std::array<std::byte, 16> job_id;
   std::int32_t rank;
@@ -56,12 +62,17 @@ int with_name(decltype(&connect) call, const Descriptor& socket, std::string_vie
               static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size()));
 }
 
-pid_t own_users_process(const Descriptor& socket) {
+ucred credentials_of(const Descriptor& socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
     fail_system("reading a peer's credentials");
   }
+  return peer;
+}
+
+pid_t own_users_process(const Descriptor& socket) {
+  const ucred peer = credentials_of(socket);
   if (peer.uid != geteuid()) fail(ErrorCode::unsupported, "it runs as another user");
   return peer.pid;
 }
@@ -74,10 +85,14 @@ class Handshakes {
       : setup_(setup), memory_(memory), peers_(peers), welcome_(welcome), outcomes_(peers.size()) {}
 
   std::vector<std::string> run(const Listener& listener, Deadline deadline) {
+    Deadline roll_call = deadline_after(kRollCall);
     while (std::count(outcomes_.begin(), outcomes_.end(), std::nullopt) != 0 &&
            Clock::now() < deadline) {
-      dial_more();
-      await_and_serve(listener, deadline);
+      const Deadline retry = dial_more() ? roll_call : deadline_after(std::chrono::milliseconds(1));
+      await_and_serve(listener, std::min(deadline, retry));
+      if (Clock::now() < roll_call) continue;
+      call_the_roll();
+      roll_call = deadline_after(kRollCall);
     }
     std::vector<std::string> failures;
     failures.reserve(outcomes_.size());
@@ -92,7 +107,8 @@ class Handshakes {
     std::optional<std::size_t> index;
   };
 
-  void dial_more() {
+  // Returns false if a peer's queue of calls is full.
+  bool dial_more() {
     const auto dialled = [](const Pending& pending) { return pending.index.has_value(); };
     for (; next_dial_ < peers_.size() &&
            std::count_if(pending_.begin(), pending_.end(), dialled) < kDialsAtOnce;
@@ -101,6 +117,7 @@ class Handshakes {
       try {
         Descriptor socket = make_socket();
         if (with_name(connect, socket, peers_[next_dial_].address) != 0) {
+          if (errno == EAGAIN) return false;
           fail_system("connecting to its Unix socket");
         }
         own_users_process(socket);
@@ -110,6 +127,25 @@ class Handshakes {
         outcomes_[next_dial_] = error.what();
       }
     }
+    return true;
+  }
+
+  // A peer stops listening only once it needs no more answers, or has died.
+  void call_the_roll() {
+    for (std::size_t i = 0; i < peers_.size(); ++i) {
+      if (outcomes_[i] || peers_[i].rank < setup_.rank) continue;
+      if (with_name(connect, make_socket(), peers_[i].address) != 0 && errno == ECONNREFUSED) {
+        outcomes_[i] = "it has ended, or given up";
+      }
+    }
+  }
+
+  // Any user of the host can call an abstract socket.
+  void take_call(Descriptor socket) {
+    if (credentials_of(socket).uid != geteuid()) return;
+    pending_.push_back({std::move(socket), std::nullopt});
+    if (pending_.size() <= peers_.size() + kMostStrangers) return;
+    pending_.erase(std::ranges::find_if(pending_, [](const Pending& one) { return !one.index; }));
   }
 
   void await_and_serve(const Listener& listener, Deadline deadline) {
@@ -136,7 +172,7 @@ class Handshakes {
       return accept4(listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     });
     if (socket) {
-      pending_.push_back({std::move(socket), std::nullopt});
+      take_call(std::move(socket));
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
       fail_system("accepting a rank of this host");
     }

@@ -1,7 +1,5 @@
 #include "transports/tcp/line.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
 #include <charconv>
@@ -30,18 +28,12 @@ std::optional<SocketAddress> parse_address(const std::string& text) {
   }
 }
 
-// Zero means no limit.
-void limit_unanswered_time(const Descriptor& socket, std::chrono::milliseconds limit) {
-  const auto milliseconds = static_cast<unsigned>(limit.count());
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
-}
-
 }  // namespace
 
 Line::Line(const transport::Peer& peer, Switchboard& switchboard, const Descriptor& epoll,
            void* tag, Owner& owner)
     : peer_(peer.rank),
-      address_(peer.address),
+      address_(Address::unpack(peer.address)),
       switchboard_(switchboard),
       epoll_(epoll),
       tag_(tag),
@@ -53,14 +45,16 @@ void Line::dial() {
   // One socket for both directions lets acknowledgements ride on data.
   switchboard_.answer();
   if (!unused()) return;
-  const std::optional<SocketAddress> address = parse_address(address_);
-  if (!address) return owner_.on_failure("gave an address that is not a TCP address");
+  const std::optional<SocketAddress> address = parse_address(address_.listener);
+  if (!address) return owner_.on_failure("gave an address that is not a TCP address", false);
   int error = 0;
   dialled_.socket = start_connect(*address, error);
   if (error == EMFILE) {
     fail(ErrorCode::system, "cannot connect to a peer: too many open files; raise `ulimit -n`");
   }
-  if (!dialled_.socket) return give_up(describe_errno(error));
+  if (!dialled_.socket) return give_up(error);
+  call_ = switchboard_.doorkeeper().call(peer_, address_.challenge);
+  switchboard_.pulses().prepare(dialled_.socket);
   limit_unanswered_time(dialled_.socket, switchboard_.setup().connect_timeout);
   stage_ = Stage::connecting;
   update_watches();
@@ -69,8 +63,8 @@ void Line::dial() {
 
 void Line::go_on_dialling() {
   if (stage_ == Stage::connecting) {
-    if (!say_hello(dialled_.socket)) {
-      if (errno != EAGAIN && errno != EINTR) give_up(describe_errno(errno));
+    if (!say(call_, dialled_.socket)) {
+      if (errno != EAGAIN && errno != EINTR) give_up(errno);
       return;
     }
     limit_unanswered_time(dialled_.socket, {});
@@ -78,29 +72,40 @@ void Line::go_on_dialling() {
     update_watches();
     return owner_.write_to(dialled_.socket.get());
   }
-  const Greeting::Heard heard = answer_.hear(dialled_.socket);
-  if (heard == Greeting::Heard::part) return;
-  if (heard == Greeting::Heard::whole &&
-      answer_.hello == switchboard_.hello(peer_, switchboard_.setup().rank)) {
+  if (reply_.hear(dialled_.socket) == IncomingPassword::Heard::part) return;
+  if (reply_.whole() && switchboard_.doorkeeper().accepts_reply(call_, reply_.password)) {
     return establish(dialled_);
   }
-  give_up("it has ended, or what listens there is not that rank of this job");
+  if (PulseWatch::is_silence(reply_.error)) return give_up(reply_.error);
+  give_up("it has ended, or what listens there is not that rank of this job", false);
 }
+
+void Line::check_pulse() {
+  // If both have dialled, this end writes nothing on the accepted one, so its probes never pause.
+  Watched& watched = accepted_.socket ? accepted_ : dialled_;
+  const PulseWatch& pulses = switchboard_.pulses();
+  if (!watched.socket || !pulses.has_stopped(watched.socket, watched.pulse)) return;
+  if (established()) return owner_.on_failure(pulses.verdict(), true);
+  give_up("it " + pulses.verdict(), true);
+}
+
+void Line::give_up(int error) { give_up(describe_errno(error), PulseWatch::is_silence(error)); }
 
 // The peer may have dialled, and sent, before it went.
-void Line::give_up(std::string_view why) {
+void Line::give_up(std::string_view why, bool silent) {
   switchboard_.answer();
-  if (!established()) owner_.on_failure(fmt::format("cannot be reached at {}: {}", address_, why));
+  if (established()) return;
+  owner_.on_failure(fmt::format("cannot be reached at {}: {}", address_.listener, why), silent);
 }
 
-void Line::take_call(Descriptor socket) {
+void Line::take_call(Descriptor socket, const Password& reply) {
   accepted_.socket = std::move(socket);
   const bool writes_there = stage_ != Stage::greeted;
   if (writes_there) {
     watch(dialled_, 0);
     dialled_.socket.reset();
     // If this fails the peer has gone, which reading will show.
-    say_hello(accepted_.socket);
+    say(reply, accepted_.socket);
   }
   establish(accepted_);
   if (writes_there) owner_.write_to(accepted_.socket.get());
@@ -111,12 +116,6 @@ void Line::establish(const Watched& from) {
   switchboard_.forget(peer_);
   update_watches();
   owner_.read_from(from.socket.get());
-}
-
-// A new socket always has room for it.
-bool Line::say_hello(const Descriptor& socket) const {
-  const Hello hello = switchboard_.hello(switchboard_.setup().rank, peer_);
-  return ::send(socket.get(), &hello, sizeof hello, MSG_NOSIGNAL) == sizeof hello;
 }
 
 void Line::want_room(bool wanted) {

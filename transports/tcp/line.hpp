@@ -1,16 +1,15 @@
 // The sockets between this rank and one peer, made on first use.
 //
-// Whoever dials says Hello and writes on without waiting for an answer, so a rank can send and exit
-// before its peer has accepted. If both have dialled, each writes on the socket that it dialled and
-// reads from the other. So a rank says Hello on exactly one socket, and that is where its peer
-// reads.
+// Whoever dials says its Password and writes on without waiting for an answer, so a rank can send
+// and exit before its peer has accepted. If both have dialled, each writes on the socket that it
+// dialled and reads from the other. So a rank says its Password on exactly one socket, and that is
+// where its peer reads.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
 #include "base/descriptor.hpp"
-#include "transports/tcp/greeting.hpp"
 #include "transports/tcp/switchboard.hpp"
 
 namespace ringfold::detail::tcp {
@@ -21,8 +20,8 @@ class Line {
    public:
     virtual void read_from(int socket) = 0;
     virtual void write_to(int socket) = 0;
-    // There will never be anything to read. The text follows "rank N".
-    virtual void on_failure(std::string how) = 0;
+    // There will be nothing more to read. The text follows "rank N". A silent peer may be alive.
+    virtual void on_failure(std::string how, bool silent) = 0;
 
    protected:
     ~Owner() = default;
@@ -37,7 +36,7 @@ class Line {
 
   // Neither end is known to have dialled.
   bool unused() const { return stage_ == Stage::unused; }
-  // This end has dialled, and has not yet heard the peer's Hello.
+  // This end has dialled, and has not yet heard the peer's Password.
   bool dialling() const { return stage_ == Stage::connecting || stage_ == Stage::greeted; }
   bool established() const { return stage_ == Stage::established; }
 
@@ -45,7 +44,12 @@ class Line {
   void dial();
   // While dialling(), after an event.
   void go_on_dialling();
-  void take_call(Descriptor socket);
+  void take_call(Descriptor socket, const Password& reply);
+
+  // In each round of the switchboard's PulseWatch.
+  void check_pulse();
+
+  const std::string& peers_listener() const { return address_.listener; }
 
   // Whether epoll reports room for writing. It has no effect until there is a socket to write to.
   void want_room(bool wanted);
@@ -59,16 +63,17 @@ class Line {
   struct Watched {
     Descriptor socket;
     std::uint32_t events = 0;
+    Pulse pulse;
   };
 
-  bool say_hello(const Descriptor& socket) const;
-  void give_up(std::string_view why);
+  void give_up(int error);
+  void give_up(std::string_view why, bool silent);
   void establish(const Watched& from);
   void update_watches();
   void watch(Watched& watched, std::uint32_t events);
 
   int peer_;
-  std::string address_;
+  Address address_;
   Switchboard& switchboard_;
   const Descriptor& epoll_;
   void* tag_;
@@ -77,7 +82,8 @@ class Line {
   Stage stage_ = Stage::unused;
   Watched dialled_;
   Watched accepted_;
-  Greeting answer_;
+  Password call_;
+  IncomingPassword reply_;
   bool wants_room_ = false;
 };
 

@@ -178,6 +178,9 @@ Arrival* TcpLink::on_frame(const Frame& frame) {
     return nullptr;
   };
   if (frame.payload_bytes() > transport::kMaxMessageBytes) return refuse("a message is too long");
+  if (channels_.size() >= kMostChannels && !channels_.contains(frame.channel)) {
+    return refuse("it used too many channels");
+  }
   ChannelState& state = state_of(frame.channel);
   if (state.peer_closed) return refuse("it used a channel that it had closed");
   if (frame.credit > kWindow - state.credit) return refuse("it returned credit that it never had");
@@ -195,9 +198,13 @@ Arrival* TcpLink::on_frame(const Frame& frame) {
 }
 
 void TcpLink::on_end(int error) {
-  // A process that ends with bytes unread resets its connections instead of closing them.
-  const bool closed = error == 0 || error == ECONNRESET || error == EPIPE;
-  end(closed ? "closed its connection" : "lost its connection: " + describe_errno(error));
+  if (PulseWatch::is_silence(outbox_.error())) error = outbox_.error();
+  end(PulseWatch::describe_end(error), PulseWatch::is_silence(error));
+}
+
+void TcpLink::on_failure(std::string how, bool silent) {
+  if (PulseWatch::is_silence(outbox_.error())) return on_end(outbox_.error());
+  end(std::move(how), silent);
 }
 
 TcpLink::ChannelState& TcpLink::state_of(transport::ChannelId id) {
@@ -250,9 +257,10 @@ void TcpLink::watch_for_room() {
   line_.want_room(wanted);
 }
 
-void TcpLink::end(std::string how) noexcept {
+void TcpLink::end(std::string how, bool silent) noexcept {
   if (std::exchange(ended_, true)) return;
   gone_ = std::move(how);
+  silent_ = silent;
   inbox_.shut();
   outbox_.shut();
   if (std::exchange(awaiting_room_, false)) --hub_.links_awaiting_room;

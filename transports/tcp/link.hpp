@@ -45,6 +45,7 @@ class TcpLink final : public transport::Link, private Inbox::Owner, private Line
 
   std::unique_ptr<transport::Channel> open(transport::ChannelId id) override;
   std::string_view gone() const override { return gone_; }
+  bool may_be_alive() const override { return silent_; }
   void expect() override;
 
   bool established() const { return line_.established(); }
@@ -52,7 +53,9 @@ class TcpLink final : public transport::Link, private Inbox::Owner, private Line
   bool has_greeted() const { return greeted_; }
   // Returns whether it was dialling, and so may have moved.
   bool go_on_dialling();
-  void end(std::string how) noexcept;
+  void check_pulse() { line_.check_pulse(); }
+  const std::string& peers_listener() const { return line_.peers_listener(); }
+  void end(std::string how, bool silent = false) noexcept;
 
   // These return whether anything moved. read() stops at a payload that nobody has asked for yet;
   // read_on() first gives such a payload a pooled buffer.
@@ -88,7 +91,7 @@ class TcpLink final : public transport::Link, private Inbox::Owner, private Line
   void on_end(int error) override;
   void read_from(int socket) override;
   void write_to(int socket) override;
-  void on_failure(std::string how) override { end(std::move(how)); }
+  void on_failure(std::string how, bool silent) override;
 
   ChannelState& state_of(transport::ChannelId id);
   void post(const Frame& frame, Payload payload = {}, Trail* trail = nullptr);
@@ -101,6 +104,7 @@ class TcpLink final : public transport::Link, private Inbox::Owner, private Line
   bool reached_ = false;
   bool greeted_ = false;
   bool ended_ = false;
+  bool silent_ = false;
   std::string gone_;
   std::pmr::unordered_map<transport::ChannelId, ChannelState> channels_;
 

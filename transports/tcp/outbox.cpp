@@ -133,6 +133,7 @@ std::size_t Outbox::write(std::span<iovec> parts) {
                             : ::sendmsg(socket_, &message, MSG_NOSIGNAL);
   if (taken >= 0) return static_cast<std::size_t>(taken);
   if (errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM) {
+    error_ = errno;
     // Whatever the cause, both ends must come to see that the stream has ended.
     ::shutdown(socket_, SHUT_RDWR);
     shut();

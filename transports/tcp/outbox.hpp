@@ -54,6 +54,8 @@ class Outbox {
   void shut() noexcept;
 
   bool is_shut() const { return shut_; }
+  // The errno value of the write that failed, which the reading half no longer sees; or 0.
+  int error() const { return error_; }
   bool empty() const { return queue_.empty(); }
   bool holds_credit() const { return queued_credits_ > 0; }
   std::uint64_t written() const { return written_; }
@@ -88,6 +90,7 @@ class Outbox {
 
   int socket_ = -1;
   bool shut_ = false;
+  int error_ = 0;
   BufferPool& buffers_;
   std::pmr::list<Entry> queue_;
   int queued_credits_ = 0;

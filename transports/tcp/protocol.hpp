@@ -1,24 +1,32 @@
-// What travels on a connection: a Hello, then frames. Little-endian hosts only.
+// What travels on a connection: a Password, then frames. Little-endian hosts only.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
+#include "base/doorkeeper.hpp"
+#include "base/wire.hpp"
 #include "ringfold/transport.hpp"
 
 namespace ringfold::detail::tcp {
 
 // Whoever dials speaks first, and is answered only if expected. See Line.
-struct Hello {
-  // The last character is the version of this file.
-  std::array<char, 8> magic{'r', 'f', 'l', 'd', 't', 'c', 'p', '2'};
-  std::array<std::byte, 16> job_id{};
-  std::int32_t from = 0;
-  std::int32_t to = 0;
+inline constexpr Magic kMagic{'r', 'f', 'l', 'd', 't', 'c', 'p', '3'};
 
-  bool operator==(const Hello&) const = default;
+// A rank's address is its listener's challenge, and then the listener as text.
+struct Address {
+  Nonce challenge{};
+  std::string listener;
+
+  std::string pack() const { return WireWriter().value(challenge).bytes() + listener; }
+  // A garbled one has no listener.
+  static Address unpack(std::string_view bytes) {
+    if (bytes.size() < sizeof(Nonce)) return {};
+    return {WireReader(bytes).value<Nonce>(), std::string(bytes.substr(sizeof(Nonce)))};
+  }
 };
 
 // Precedes each payload, or stands alone if `bytes` is one of the two marks.
@@ -37,7 +45,10 @@ struct Frame {
   std::size_t payload_bytes() const { return is_message() ? bytes : 0; }
 };
 
-static_assert(sizeof(Hello) == 32 && sizeof(Frame) == 40);
+static_assert(sizeof(Frame) == 40);
+
+// A peer cannot add a channel to a link that has this many.
+inline constexpr std::size_t kMostChannels = std::size_t{1} << 18;
 
 // A receiver keeps up to this much credit back, in the hope of a message that it can ride on.
 inline constexpr std::uint32_t kCreditBatch = transport::kMaxMessageBytes;

@@ -22,8 +22,12 @@ constexpr int kMaxCallsAtOnce = 4096;
 Switchboard::Switchboard(const transport::Setup& setup, const Descriptor& epoll)
     : setup_(setup),
       epoll_(epoll),
+      doorkeeper_(setup, kMagic),
+      pulses_(setup.link_timeout),
       listener_(listen_on(SocketAddress::resolve(setup.host_address, 0).front())),
-      address_(SocketAddress::of(listener_).to_string()) {
+      address_{doorkeeper_.challenge(), SocketAddress::of(listener_).to_string()} {
+  pulses_.prepare(listener_);
+  accept_only_speakers(listener_);
   watch(EPOLL_CTL_ADD, listener_);
 }
 
@@ -59,11 +63,13 @@ void Switchboard::answer() {
 
 // Returns false while the caller has more to say.
 bool Switchboard::settle(Caller& caller) {
-  const Greeting::Heard heard = caller.greeting.hear(caller.socket);
-  if (heard != Greeting::Heard::whole) return heard == Greeting::Heard::end;
-  const auto line = awaiting_.find(caller.greeting.hello.from);
-  if (line != awaiting_.end() && caller.greeting.hello == hello(line->first, setup_.rank)) {
-    line->second->take_call(std::move(caller.socket));
+  using Heard = IncomingPassword::Heard;
+  const Heard heard = caller.call.hear(caller.socket);
+  if (heard != Heard::whole) return heard == Heard::end;
+  const Password& call = caller.call.password;
+  const auto line = awaiting_.find(call.from);
+  if (line != awaiting_.end() && doorkeeper_.accepts_call(call)) {
+    line->second->take_call(std::move(caller.socket), doorkeeper_.reply_to(call));
   }
   return true;
 }

@@ -5,15 +5,17 @@
 #include <string>
 
 #include "base/descriptor.hpp"
+#include "base/doorkeeper.hpp"
+#include "base/pulse.hpp"
 #include "ringfold/transport.hpp"
-#include "transports/tcp/greeting.hpp"
+#include "transports/tcp/protocol.hpp"
 
 namespace ringfold::detail::tcp {
 
 class Line;
 
 // A rank's listener: hands each connection to the line of the peer that made it, and drops all
-// others. It closes once no line awaits a call.
+// others, and a second from the same peer. It closes once no line awaits a call.
 class Switchboard {
  public:
   // The epoll instance reports it with a null pointer.
@@ -22,8 +24,9 @@ class Switchboard {
   Switchboard& operator=(const Switchboard&) = delete;
 
   const transport::Setup& setup() const { return setup_; }
-  const std::string& address() const { return address_; }
-  Hello hello(int from, int to) const { return {.job_id = setup_.job_id, .from = from, .to = to}; }
+  const Address& address() const { return address_; }
+  const Doorkeeper& doorkeeper() const { return doorkeeper_; }
+  PulseWatch& pulses() { return pulses_; }
 
   void await_call(int peer, Line& line) { awaiting_[peer] = &line; }
   void forget(int peer) noexcept;
@@ -34,7 +37,7 @@ class Switchboard {
  private:
   struct Caller {
     Descriptor socket;
-    Greeting greeting;
+    IncomingPassword call;
   };
 
   bool settle(Caller& caller);
@@ -42,10 +45,12 @@ class Switchboard {
 
   transport::Setup setup_;
   const Descriptor& epoll_;
+  Doorkeeper doorkeeper_;
+  PulseWatch pulses_;
   Descriptor listener_;
-  std::string address_;
+  Address address_;
   std::map<int, Line*> awaiting_;
-  // Their Hello has not come yet.
+  // Their Password has not come yet.
   std::deque<Caller> callers_;
 };
 

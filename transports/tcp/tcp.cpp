@@ -21,6 +21,9 @@ namespace {
 // While the engine waits on one link only, this many rounds read it without a look at the others.
 constexpr int kMaxDirectRounds = 15;
 
+// At start-up, a rank that has not been called by then calls itself, and so learns of a death.
+constexpr std::chrono::milliseconds kCallPatience{300};
+
 constexpr std::chrono::milliseconds kLinger{500};
 
 Descriptor make_epoll() {
@@ -42,7 +45,7 @@ class TcpTransport final : public transport::Transport {
     }
   }
 
-  std::string address() const override { return switchboard_.address(); }
+  std::string address() const override { return switchboard_.address().pack(); }
 
   std::vector<transport::Connection> connect(std::span<const transport::Peer> peers,
                                              Deadline deadline) override {
@@ -57,8 +60,11 @@ class TcpTransport final : public transport::Transport {
     for (std::size_t i = 0; i < peers.size(); ++i) {
       TcpLink& link = *links_[i];
       if (peers[i].prove && !link.established()) {
-        link.end(dials(peers[i]) ? fmt::format("did not answer at {} in time", peers[i].address)
-                                 : fmt::format("did not connect to {} in time", address()));
+        link.end(
+            dials(peers[i])
+                ? fmt::format("did not answer at {} in time", link.peers_listener())
+                : fmt::format("did not connect to {} in time", switchboard_.address().listener),
+            true);
       }
       const bool works = !peers[i].prove || link.has_greeted();
       connections.push_back({works ? &link : nullptr, works ? "" : std::string(link.gone())});
@@ -93,6 +99,7 @@ class TcpTransport final : public transport::Transport {
     for (const auto& link : links_) link->forget_flushes();
     // The engine has not yet had its chance to fetch a payload at which arm() paused.
     serve_ready(&TcpLink::read);
+    check_pulses();
     // Polls made while armed say nothing about what the engine waits for.
     hub_.awaited = nullptr;
     hub_.several_awaited = false;
@@ -103,18 +110,27 @@ class TcpTransport final : public transport::Transport {
   bool dials(const transport::Peer& peer) const { return peer.rank < switchboard_.setup().rank; }
 
   void prove(std::span<const transport::Peer> peers, Deadline deadline) {
-    for (std::size_t i = 0; i < peers.size(); ++i) {
-      if (peers[i].prove && dials(peers[i])) links_[i]->expect();
-    }
-    for (std::size_t i = 0; i < peers.size(); ++i) {
-      const TcpLink& link = *links_[i];
-      while (peers[i].prove && !link.established() && link.gone().empty() &&
-             Clock::now() < deadline) {
-        pollfd watched{descriptor(), POLLIN};
-        ::poll(&watched, 1, poll_timeout(deadline));
-        serve_ready(&TcpLink::read_on);
+    const Deadline impatient = deadline_after(kCallPatience);
+    for (;;) {
+      const Deadline now = Clock::now();
+      bool decided = true;
+      for (std::size_t i = 0; i < peers.size(); ++i) {
+        if (!peers[i].prove) continue;
+        TcpLink& link = *links_[i];
+        if (dials(peers[i]) || now >= impatient) link.expect();
+        decided &= link.established() || !link.gone().empty();
       }
+      if (decided || now >= deadline) return;
+      pollfd watched{descriptor(), POLLIN};
+      ::poll(&watched, 1, poll_timeout(std::min(deadline, now + kCallPatience / 3)));
+      serve_ready(&TcpLink::read_on);
+      check_pulses();
     }
+  }
+
+  void check_pulses() {
+    if (!switchboard_.pulses().round_due()) return;
+    for (const auto& link : links_) link->check_pulse();
   }
 
   bool serve_ready(bool (TcpLink::*read)()) {

@@ -7,7 +7,7 @@
 
 namespace ringfold::detail {
 
-// Listens on setup.host_address until connect() returns. Throws if it cannot.
+// Listens on setup.host_address until all peers have connected. Throws if it cannot.
 std::unique_ptr<transport::Transport> make_tcp_transport(const transport::Setup& setup);
 
 }  // namespace ringfold::detail

@@ -35,7 +35,7 @@ class UcxLink::End final : public transport::Channel {
 
   bool writable(std::size_t bytes) override {
     const Hub::Turn turn(hub_);
-    return state_.credit >= charge(bytes);
+    return state_.credit.own >= charge(bytes);
   }
 
   std::byte* reserve(std::size_t bytes, const std::byte* resting) override {
@@ -57,7 +57,7 @@ class UcxLink::End final : public transport::Channel {
       if (!borrows) std::copy_n(data, bytes, copy->payload(bytes).data);
       buffer = std::move(copy);
     }
-    state_.credit -= charge(bytes);
+    state_.credit.own -= charge(bytes);
     state_.has_sent = true;
     const Frame frame{id_, static_cast<std::uint32_t>(bytes), take_owed(), envelope};
     if (!detaches(bytes)) {
@@ -123,7 +123,7 @@ class UcxLink::End final : public transport::Channel {
   bool detaches(std::size_t bytes) const { return bytes >= hub_.context.rendezvous_bytes(); }
 
   std::uint32_t take_owed() {
-    state_.peer_credit += state_.owed;
+    state_.credit.peers += state_.owed;
     return std::exchange(state_.owed, 0);
   }
 
@@ -135,7 +135,7 @@ class UcxLink::End final : public transport::Channel {
     for (auto before = held(); before > 0 && link_.gone().empty(); before = held()) {
       const auto moved_on = [&] { return held() < before || !link_.gone().empty(); };
       if (!hub_.drive_until(moved_on, deadline_after(kRecallPatience))) {
-        link_.end("stood still in a transfer that had to be cancelled, and was cut off");
+        link_.end("stood still in a transfer that had to be cancelled, and was cut off", true);
         hub_.finish_endings();
       }
     }

@@ -21,6 +21,9 @@ constexpr unsigned kRoundsPerLook = 32;
 // UCX needs no peer to wind up an endpoint that has been cut, so this only bounds a fault of its.
 constexpr std::chrono::seconds kWindUp{2};
 
+// A dying process closes its descriptors one after another, and maybe UCX's first.
+constexpr std::chrono::milliseconds kLifelineLag{250};
+
 // Arming fails once for each stale event.
 constexpr int kArmAttempts = 4;
 
@@ -42,7 +45,7 @@ Hub::Turn::~Turn() {
 
 Hub::Hub(transport::Setup own_setup)
     : setup(std::move(own_setup)),
-      tags(setup.job_id),
+      tags(setup),
       context(setup.host_address),
       staging(context),
       worker(context),
@@ -164,6 +167,17 @@ bool Hub::settle() {
   return false;
 }
 
+// UCX says much the same of a peer that has died and of one that it cannot reach.
+void Hub::hear_lifelines() {
+  const Deadline deadline = deadline_after(kLifelineLag);
+  lifelines_.serve();
+  while (std::ranges::any_of(ending_, &UcxLink::awaits_lifeline) && Clock::now() < deadline) {
+    pollfd watched{lifelines_.descriptor(), POLLIN, 0};
+    ::poll(&watched, 1, poll_timeout(deadline));
+    lifelines_.serve();
+  }
+}
+
 void Hub::finish_endings() noexcept {
   // Whatever fails here, the endpoints must be cut.
   const auto attempt = [](const auto& action) {
@@ -172,7 +186,7 @@ void Hub::finish_endings() noexcept {
     } catch (const std::exception&) {
     }
   };
-  attempt([&] { lifelines_.serve(); });
+  attempt([&] { hear_lifelines(); });
   // Taking in may end more links, whose peers' last words then need another round.
   for (std::size_t finished = 0; finished < ending_.size();) {
     const std::size_t count = ending_.size();

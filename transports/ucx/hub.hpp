@@ -64,10 +64,12 @@ class Hub final : private Lifelines::Owner {
  private:
   bool admits(int peer) const override;
   void on_greeted(int peer) override { links_[peer]->make_endpoint(); }
-  void on_ended(int peer, std::string how) override {
-    links_[peer]->end_by_lifeline(std::move(how));
+  void on_knock_answered(int peer) override { links_[peer]->note_running(); }
+  void on_ended(int peer, std::string how, bool silent) override {
+    links_[peer]->end_by_lifeline(std::move(how), silent);
   }
 
+  void hear_lifelines();
   bool take_in();
   bool step(Claim claim);
   bool settle();

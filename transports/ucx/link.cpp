@@ -20,12 +20,13 @@ constexpr std::size_t kMostUnsaid = 1024;
 }  // namespace
 
 std::string Address::pack() const {
-  return WireWriter().text(host).value(port).text(worker).bytes();
+  return WireWriter().text(host).value(port).value(challenge).text(worker).bytes();
 }
 
 Address Address::unpack(std::string_view bytes) {
   WireReader reader(bytes);
-  return {std::string(reader.text()), reader.value<std::uint16_t>(), std::string(reader.text())};
+  return {std::string(reader.text()), reader.value<std::uint16_t>(), reader.value<Nonce>(),
+          std::string(reader.text())};
 }
 
 UcxLink::UcxLink(Hub& hub, int peer, Address address)
@@ -44,7 +45,8 @@ void UcxLink::dial() {
   if (phase_ != Phase::unused) return;
   begin();
   try {
-    hub_.lifelines().dial(peer_, SocketAddress::resolve(address_.host, address_.port).front());
+    hub_.lifelines().dial(peer_, SocketAddress::resolve(address_.host, address_.port).front(),
+                          address_.challenge);
   } catch (const Error& error) {
     end(fmt::format("cannot be dialled: {}", error.what()));
   }
@@ -52,7 +54,6 @@ void UcxLink::dial() {
 
 void UcxLink::begin() {
   phase_ = Phase::dialling;
-  open_by_ = deadline_after(hub_.setup.connect_timeout);
   wanted_ = post({.bytes = Frame::kGreeting});
   for (const transport::ChannelId id : std::exchange(closed_unsaid_, {})) close_channel(id);
 }
@@ -69,6 +70,7 @@ void UcxLink::make_endpoint() {
     return end(fmt::format("is out of reach: {}", error.what()));
   }
   phase_ = Phase::open;
+  knock_at_ = deadline_after(hub_.setup.connect_timeout / 2);
   start(frames_out_.front());
 }
 
@@ -98,7 +100,10 @@ bool UcxLink::advance(Claim claim) {
   // Asked while the engine waits anyway, the answer is often there when it is needed.
   seek_confirmation(wanted_);
   dropped_.remove_if([](Arrival& arrival) { return !arrival.receipt.pending(); });
-  if (!heard_ && Clock::now() > open_by_) give_up();
+  if (!heard_ && Clock::now() > knock_at_) {
+    knock_at_ = Deadline::max();
+    hub_.lifelines().knock(peer_);
+  }
   return moved;
 }
 
@@ -227,24 +232,22 @@ void UcxLink::deliver(IncomingFrame& incoming) {
   hear();
   if (frame.bytes == Frame::kGreeting) return;
 
+  if (channels_.size() >= kMostChannels && !channels_.contains(frame.channel)) {
+    return end("broke the protocol: it used too many channels");
+  }
   ChannelState& channel = channels_[frame.channel];
-  const std::size_t bytes = frame.is_message() ? frame.bytes : 0;
-  const std::uint32_t cost = frame.is_message() ? charge(bytes) : 0;
-  const bool attached = incoming.payload_bytes == bytes;
-  if (bytes > transport::kMaxMessageBytes || (!attached && incoming.payload_bytes != 0) ||
-      channel.peer_closed || frame.credit > kWindow - channel.credit ||
-      cost > channel.peer_credit) {
+  if (channel.peer_closed || !channel.credit.admit(frame, incoming.payload_bytes)) {
     channel.peer_closed = true;
     return end("broke the protocol: a frame does not fit its channel");
   }
-  channel.credit += frame.credit;
-  channel.peer_credit -= cost;
   if (frame.bytes == Frame::kClosed) {
     channel.peer_closed = true;
     if (channel.closed) channels_.erase(frame.channel);
   }
   if (!frame.is_message()) return;
 
+  const std::size_t bytes = frame.bytes;
+  const bool attached = incoming.payload_bytes == bytes;
   Arrival& arrival = channel.arrivals.emplace_back(Arrival{{frame.envelope, bytes}});
   if (attached) {
     arrival.buffer = std::move(incoming.buffer);
@@ -304,25 +307,36 @@ void UcxLink::drop_arrivals(ChannelState& channel) {
 
 void UcxLink::fail(ucs_status_t status) noexcept {
   if (ending()) return;
-  end(fmt::format("lost its connection (UCX: {})", ucp().describe(status)));
+  end(fmt::format("lost its connection (UCX: {})", ucp().describe(status)), true);
   ended_by_ucx_ = true;
 }
 
 void UcxLink::give_up() {
   end(endpoint_ != nullptr ? "answers by TCP, but not by UCX (UCX_LOG_LEVEL=info shows the path)"
-                           : "has not answered in time");
+                           : "has not answered in time",
+      true);
 }
 
-void UcxLink::end(std::string how) noexcept {
+void UcxLink::note_running() {
+  if (heard_) return;
+  if (std::exchange(seen_running_, true)) return give_up();
+  knock_at_ = deadline_after(hub_.setup.connect_timeout / 2);
+}
+
+void UcxLink::end(std::string how, bool silent) noexcept {
   if (ending()) return;
   phase_ = Phase::ending;
   how_ = std::move(how);
+  silent_ = silent;
   hub_.note_ending(*this);
 }
 
-void UcxLink::end_by_lifeline(std::string how) noexcept {
-  if (phase_ != Phase::ending || !std::exchange(ended_by_ucx_, false)) return end(std::move(how));
+void UcxLink::end_by_lifeline(std::string how, bool silent) noexcept {
+  if (phase_ != Phase::ending || !std::exchange(ended_by_ucx_, false)) {
+    return end(std::move(how), silent);
+  }
   how_ = std::move(how);
+  silent_ = silent;
 }
 
 void UcxLink::finish() {

@@ -25,6 +25,7 @@ class Hub;
 struct Address {
   std::string host;
   std::uint16_t port = 0;
+  Nonce challenge{};
   std::string worker;
 
   std::string pack() const;
@@ -42,11 +43,12 @@ class UcxLink final : public transport::Link {
 
   std::unique_ptr<transport::Channel> open(transport::ChannelId id) override;
   std::string_view gone() const override;
+  bool may_be_alive() const override { return !gone().empty() && silent_; }
   void expect() override;
 
   // The rest is for the hub, and so under its lock.
 
-  // These do nothing the second time. The endpoint is made once the peer has said Hello.
+  // These do nothing the second time. The endpoint is made once the peer has greeted.
   void dial();
   void make_endpoint();
   // Whether a frame has come through, and whether the peer also has all of this side's.
@@ -60,11 +62,15 @@ class UcxLink final : public transport::Link {
   bool stays_busy();
 
   // Has the hub call finish(), once it has taken in what the peer sent. The first reason stands.
-  void end(std::string how) noexcept;
+  // A silent peer may be alive.
+  void end(std::string how, bool silent = false) noexcept;
   // For a peer that has not been heard in time.
   void give_up();
+  // The peer has answered a knock.
+  void note_running();
   // The lifeline knows better than UCX what became of the peer.
-  void end_by_lifeline(std::string how) noexcept;
+  void end_by_lifeline(std::string how, bool silent) noexcept;
+  bool awaits_lifeline() const { return ended_by_ucx_; }
   bool ending() const { return phase_ >= Phase::ending; }
   // Cuts the endpoint. From then on, UCX gives back what it holds without the peer's help.
   void finish();
@@ -92,8 +98,7 @@ class UcxLink final : public transport::Link {
   // Made by open() or by the peer's first frame, and kept until both sides have closed.
   struct ChannelState {
     std::list<Arrival> arrivals;
-    std::uint32_t credit = kWindow;
-    std::uint32_t peer_credit = kWindow;
+    Credit credit;
     // Released here, but not yet returned to the peer.
     std::uint32_t owed = 0;
     // Detached payloads that are being sent, and how many of them from lent memory.
@@ -157,9 +162,12 @@ class UcxLink final : public transport::Link {
   bool heard_ = false;
   bool busy_ = false;
   bool ended_by_ucx_ = false;
+  bool silent_ = false;
   std::atomic<bool> gone_ = false;
   std::string how_;
-  Deadline open_by_;
+  // A peer that UCX does not reach is given up only if it is seen to run, twice: it may be stopped.
+  Deadline knock_at_ = Deadline::max();
+  bool seen_running_ = false;
   ucp_ep_h endpoint_ = nullptr;
   Request closing_;
 

@@ -1,9 +1,10 @@
 // What two ranks say to each other. Little-endian hosts only.
 //
-// A pair first exchanges a Hello on a TCP connection, which then stays silent until one of them
-// ends. All else is tagged UCX messages. A frame is one such message, and frames match in the order
-// they were sent. A small payload follows its frame in the same message. A large one is detached:
-// it is sent under a tag of its own, by rendezvous, so that it moves when the receiver says where.
+// A pair first exchanges Passwords on a TCP connection, which then stays all but silent until one
+// of them ends. All else is tagged UCX messages. A frame is one such message, and frames match in
+// the order they were sent. A small payload follows its frame in the same message. A large one is
+// detached: it is sent under a tag of its own, by rendezvous, so that it moves when the receiver
+// says where.
 #pragma once
 
 #include <algorithm>
@@ -11,20 +12,16 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/doorkeeper.hpp"
 #include "ringfold/transport.hpp"
 
 namespace ringfold::detail::ucx {
 
 // Either rank may dial, and speaks first.
-struct Hello {
-  // The last character is the version of this file.
-  std::array<char, 8> magic{'r', 'f', 'l', 'd', 'u', 'c', 'x', '1'};
-  std::array<std::byte, 16> job_id{};
-  std::int32_t from = 0;
-  std::int32_t to = 0;
+inline constexpr Magic kMagic{'r', 'f', 'l', 'd', 'u', 'c', 'x', '2'};
 
-  bool operator==(const Hello&) const = default;
-};
+// What may follow on that connection. Only a process that is running answers a knock.
+enum class Signal : char { knock = '?', answer = '!' };
 
 struct Frame {
   // Marks in `bytes`, for frames that are no messages.
@@ -43,10 +40,10 @@ struct Frame {
   bool is_message() const { return bytes < kGreeting; }
 };
 
-static_assert(sizeof(Hello) == 32 && sizeof(Frame) == 40);
+static_assert(sizeof(Frame) == 40);
 
-// From the top: 1 bit that marks a detached payload, 19 of the job's id, 24 for the sender, and 20
-// that count the sender's detached payloads on this link.
+// From the top: 1 bit that marks a detached payload, 19 that mark the job, 24 for the sender, and
+// 20 that count the sender's detached payloads on this link.
 class Tags {
  public:
   // What the tags of all frames of a job have in common.
@@ -54,8 +51,11 @@ class Tags {
   // Just below the wrap, so that every link soon crosses it.
   static constexpr std::uint32_t kFirstPayload = 0xffff'fff8;
 
-  explicit Tags(const std::array<std::byte, 16>& job_id) {
-    for (int i = 0; i < 3; ++i) job_ = job_ << 8 | static_cast<std::uint64_t>(job_id[i]);
+  explicit Tags(const transport::Setup& setup) {
+    const Secret mark = keyed_hash(setup.secret, "ucx tags", {});
+    for (int i = 0; i < 3; ++i) {
+      job_ = job_ << 8 | static_cast<std::uint64_t>(mark[i] ^ setup.job_id[i]);
+    }
     job_ = job_ >> 5 << 44;
   }
 
@@ -69,6 +69,9 @@ class Tags {
   std::uint64_t job_ = 0;
 };
 
+// A peer cannot add a channel to a link that has this many.
+inline constexpr std::size_t kMostChannels = std::size_t{1} << 18;
+
 // A receiver keeps up to this much credit back, in the hope of a message that it can ride on.
 inline constexpr std::uint32_t kCreditBatch = transport::kMaxMessageBytes;
 
@@ -80,5 +83,24 @@ inline constexpr std::uint32_t kWindow =
 constexpr std::uint32_t charge(std::size_t bytes) {
   return static_cast<std::uint32_t>(std::max<std::size_t>(bytes, 1024));
 }
+
+// What each end of a channel may yet send.
+struct Credit {
+  std::uint32_t own = kWindow;
+  std::uint32_t peers = kWindow;
+
+  // Books a frame of the peer's that came with so many bytes, unless it breaks a limit.
+  bool admit(const Frame& frame, std::size_t attached) {
+    const std::size_t bytes = frame.is_message() ? frame.bytes : 0;
+    const std::uint32_t cost = frame.is_message() ? charge(bytes) : 0;
+    if (bytes > transport::kMaxMessageBytes || (attached != 0 && attached != bytes) ||
+        frame.credit > kWindow - own || cost > peers) {
+      return false;
+    }
+    own += frame.credit;
+    peers -= cost;
+    return true;
+  }
+};
 
 }  // namespace ringfold::detail::ucx

@@ -36,11 +36,16 @@ class UseOfUcx {
   static inline Birthplace since_;
 };
 
+// At start-up, a rank that has not been called by then calls itself, and so learns of a death.
+constexpr std::chrono::milliseconds kCallPatience{300};
+
 class UcxTransport final : public transport::Transport {
  public:
   explicit UcxTransport(const transport::Setup& setup) : hub_(setup) {
     const SocketAddress listener = hub_.lifelines().address();
-    address_ = Address{listener.host(), listener.port(), hub_.worker.address()}.pack();
+    address_ = Address{listener.host(), listener.port(), hub_.lifelines().challenge(),
+                       hub_.worker.address()}
+                   .pack();
   }
 
   std::string address() const override { return address_; }
@@ -64,7 +69,12 @@ class UcxTransport final : public transport::Transport {
     const auto decided = [](const UcxLink* link) {
       return link == nullptr || link->proved() || !link->gone().empty();
     };
-    hub_.drive_until([&] { return std::ranges::all_of(to_prove, decided); }, deadline);
+    const auto all_decided = [&] { return std::ranges::all_of(to_prove, decided); };
+    hub_.drive_until(all_decided, std::min(deadline, deadline_after(kCallPatience)));
+    for (UcxLink* const link : to_prove) {
+      if (link != nullptr) link->dial();
+    }
+    hub_.drive_until(all_decided, deadline);
     for (UcxLink* const link : to_prove) {
       if (link != nullptr && !link->heard()) link->give_up();
     }
