@@ -53,6 +53,14 @@ std::uint64_t hash_of(Counts counts) {
 
 }  // namespace
 
+void refuse_group(bool inherited) {
+  if (!inherited)
+    fail(kInvalid, "the communicator is empty: it was moved from, reset, or never set");
+  fail(kInvalid,
+       "the context belongs to the process that this one was forked from; a child must "
+       "make one of its own");
+}
+
 void refuse_buffer(const char* name, const void* data, std::size_t count, DataType type,
                    std::uint32_t element_bytes) {
   if (size_of(type) == 0)

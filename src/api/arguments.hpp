@@ -29,11 +29,19 @@ struct Arguments {
   const Counts* output_counts = nullptr;
 };
 
+[[noreturn]] void refuse_group(bool inherited);
+
 inline Group& group_of(const std::shared_ptr<Group>& group) {
-  if (!group) [[unlikely]] {
-    fail(kInvalid, "the communicator is empty: it was moved from, reset, or never set");
+  if (!group || group->inherited()) [[unlikely]] {
+    refuse_group(group != nullptr);
   }
   return *group;
+}
+
+// A forked child may still ask who it is.
+inline const Roster& roster_of(const std::shared_ptr<Group>& group) {
+  if (!group) refuse_group(false);
+  return group->roster();
 }
 
 [[noreturn]] void refuse_buffer(const char* name, const void* data, std::size_t count,

@@ -5,12 +5,15 @@
 #include <algorithm>
 
 #include "api/arguments.hpp"
+#include "base/digest.hpp"
 #include "base/system.hpp"
 
 namespace ringfold {
 namespace {
 
 using detail::Group;
+using detail::group_id_from;
+using detail::mix;
 
 struct Wish {
   int color;
@@ -18,17 +21,6 @@ struct Wish {
   // A new group takes its first member's, so no agreement is needed beyond this one gather.
   detail::GroupId id;
 };
-
-// Leaves room for the channel, and is neither Health's id nor the world's.
-detail::GroupId group_id_from(std::uint64_t bits) { return bits >> 8 | detail::GroupId{1} << 55; }
-
-// SplitMix64's finaliser, in which every bit that goes in reaches every bit that comes out.
-std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
-  digest = (digest ^ value) + 0x9e3779b97f4a7c15;
-  digest = (digest ^ digest >> 30) * 0xbf58476d1ce4e5b9;
-  digest = (digest ^ digest >> 27) * 0x94d049bb133111eb;
-  return digest ^ digest >> 31;
-}
 
 detail::GroupId random_group_id() {
   detail::GroupId id = 0;
@@ -49,17 +41,17 @@ std::shared_ptr<Group> group_for(Group& parent, const std::vector<Wish>& wishes,
   const detail::GroupId id = wishes[members.front()].id;
   const auto rank = std::find(members.begin(), members.end(), roster.rank) - members.begin();
   for (int& member : members) member = roster.members[member];
-  return std::make_shared<Group>(parent.runtime(), id,
-                                 fmt::format("{}/{}.{}", roster.name, split, color),
-                                 std::move(members), static_cast<int>(rank));
+  return Group::make(parent.runtime(), id, fmt::format("{}/{}.{}", roster.name, split, color),
+                     std::move(members), static_cast<int>(rank));
 }
 
 }  // namespace
 
 Communicator::Communicator(std::shared_ptr<Group> group) noexcept : group_(std::move(group)) {}
 
-int Communicator::rank() const { return group_of(group_).roster().rank; }
-int Communicator::size() const { return group_of(group_).roster().size(); }
+int Communicator::rank() const { return roster_of(group_).rank; }
+int Communicator::size() const { return roster_of(group_).size(); }
+std::span<const int> Communicator::world_ranks() const { return roster_of(group_).members; }
 Statistics Communicator::statistics() const { return group_of(group_).statistics(); }
 void Communicator::abort(std::string_view reason) { group_of(group_).abort(reason); }
 
@@ -78,6 +70,20 @@ Communicator Communicator::split(int color, int key) {
   } catch (...) {
     throw detail::current_error();
   }
+}
+
+Communicator Communicator::shrink(const ShrinkOptions& options) try {
+  Group& group = group_of(group_);
+  for (const int excluded : options.exclude) {
+    detail::check_rank("excluded rank", excluded, size());
+    if (excluded == rank()) {
+      detail::fail(detail::kInvalid,
+                   "rank {} excludes itself; to leave, destroy the communicator instead", excluded);
+    }
+  }
+  return Communicator(group.shrink(options, check_timeout(group, {.timeout = options.timeout})));
+} catch (...) {
+  throw detail::current_error();
 }
 
 Communicator Communicator::subgroup(std::span<const int> ranks, std::string_view name) try {
@@ -101,7 +107,7 @@ Communicator Communicator::subgroup(std::span<const int> ranks, std::string_view
   const std::uint64_t nth = parent.count_subgroup(digest);
   const std::string label =
       name.empty() ? fmt::format("{}", fmt::join(ranks, "+")) : std::string(name);
-  return Communicator(std::make_shared<Group>(
+  return Communicator(Group::make(
       parent.runtime(), group_id_from(mix(digest, nth)),
       nth == 1 ? fmt::format("{}/{}", roster.name, label)
                : fmt::format("{}/{}#{}", roster.name, label, nth),

@@ -26,15 +26,23 @@ JoinOptions join_options(const Settings& settings) {
 
 // A last round makes a failure here, too, a failure of all ranks.
 std::shared_ptr<Group> make_world(Exchange& exchange, Settings settings) {
+  std::shared_ptr<Group> world;
   try {
+    // A forked child leaves it alone: it is still the parent's.
+    const std::shared_ptr<Runtime> runtime(new Runtime(exchange, std::move(settings)),
+                                           [birthplace = Birthplace()](Runtime* made) {
+                                             if (!birthplace.is_elsewhere()) delete made;
+                                           });
     std::vector<int> members(exchange.size());
     std::iota(members.begin(), members.end(), 0);
-    auto world = std::make_shared<Group>(std::make_shared<Runtime>(exchange, std::move(settings)),
-                                         kWorldId, "world", std::move(members), exchange.rank());
+    world = Group::make(runtime, kWorldId, "world", std::move(members), exchange.rank());
     exchange.all_gather({});
     return world;
   } catch (...) {
-    exchange.abandon(current_error());
+    const Error error = current_error();
+    exchange.abandon(error);
+    // Ranks that came through that round would otherwise blame this one for leaving.
+    if (world) world->end_with(error);
     throw;
   }
 }
@@ -106,12 +114,29 @@ Allocation Context::allocate(std::size_t bytes) const try {
   });
   if (error) throw Error(*error);
   allocation.size_ = bytes;
-  allocation.memory_.reset(memory, [runtime, bytes](std::byte* start) {
-    runtime->driver.exclusively([&] { runtime->allocator.deallocate(start, bytes); });
-  });
+  allocation.memory_.reset(
+      memory, [runtime, bytes, birthplace = detail::Birthplace()](std::byte* start) {
+        if (birthplace.is_elsewhere()) return;
+        runtime->driver.exclusively([&] { runtime->allocator.deallocate(start, bytes); });
+      });
   return allocation;
 } catch (...) {
   throw detail::current_error();
+}
+
+std::vector<std::string> Context::recent_calls() const {
+  detail::Runtime& runtime = *group_of(world_.group_).runtime();
+  std::vector<std::string> lines;
+  std::optional<Error> error;
+  runtime.driver.exclusively([&] {
+    try {
+      lines = runtime.recent_calls();
+    } catch (...) {
+      error = detail::current_error();
+    }
+  });
+  if (error) throw Error(*error);
+  return lines;
 }
 
 }  // namespace ringfold

@@ -102,6 +102,6 @@ void Communicator::prepare_device(int device) {
   }
 }
 
-void Communicator::check() const { group_of(group_).check_with_device(); }
+void Communicator::check() const { group_of(group_).check_thoroughly(); }
 
 }  // namespace ringfold

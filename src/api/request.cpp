@@ -2,6 +2,7 @@
 
 #include <exception>
 
+#include "api/arguments.hpp"
 #include "api/pending_call.hpp"
 
 namespace ringfold {
@@ -14,7 +15,7 @@ Request PendingCall::submit(std::unique_ptr<PendingCall> call) {
 }
 
 PendingCall::~PendingCall() {
-  if (!submitted || operation().done.load(std::memory_order_acquire)) return;
+  if (!submitted || group->inherited() || operation().done.load(std::memory_order_acquire)) return;
   if (transfer) group->abandon(transfer);
   if (transfer || collective) group->runtime()->driver.await(operation());
 }
@@ -30,7 +31,7 @@ Request::~Request() = default;
 bool Request::test() {
   const auto done = [&] { return call_->operation().done.load(std::memory_order_acquire); };
   if (call_ && !done()) {
-    call_->group->runtime()->driver.lend_a_hand();
+    group_of(call_->group).runtime()->driver.lend_a_hand();
     if (!done()) return false;
   }
   wait();
@@ -40,14 +41,16 @@ bool Request::test() {
 CallReport Request::wait() {
   if (!call_) return {};
   detail::Operation& operation = call_->operation();
-  call_->group->runtime()->driver.wait(operation, detail::Deadline::max());
+  group_of(call_->group).runtime()->driver.wait(operation, detail::Deadline::max());
   if (operation.error != nullptr) throw Error(*operation.error);
   return *operation.report;
 }
 
 bool Request::wait_for(std::chrono::milliseconds patience) {
   if (call_ && patience.count() > 0) {
-    call_->group->runtime()->driver.wait(call_->operation(), detail::deadline_after(patience));
+    group_of(call_->group)
+        .runtime()
+        ->driver.wait(call_->operation(), detail::deadline_after(patience));
   }
   return test();
 }

@@ -1,7 +1,9 @@
 #include "engine/collective_runner.hpp"
 
 #include "algorithms/placed_plan.hpp"
+#include "base/digest.hpp"
 #include "engine/call_sizes.hpp"
+#include "engine/inquest.hpp"
 #include "engine/runtime.hpp"
 
 namespace ringfold::detail {
@@ -12,6 +14,9 @@ const Signature kUnprepared(transport::Envelope{1});
 
 // Below this, how a call is run depends on nothing but its signature.
 constexpr std::size_t kSmallCall = std::size_t{16} << 10;
+
+// Odd, so that no difference is ever lost.
+constexpr std::uint64_t kScrambler = 0x9e3779b97f4a7c15;
 
 }  // namespace
 
@@ -31,11 +36,19 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
     if (!prepared_for_.matches(call.wanted.envelope())) [[unlikely]] {
       prepare(call);
     }
-    progress = executor_.start(call, call_number_, patience);
+    const std::uint64_t ticket = Signature::ticket_of(call_number_, history_);
+    history_ = (history_ + fingerprint_) * kScrambler;
+    signature_.set_ticket(ticket);
+    roster_.recorder.begin_collective(signature_);
+    if (only_sends_) [[unlikely]] {
+      look_before_sending();
+    }
+    progress = executor_.start(call, ticket, patience);
   }
   running_ = progress != Progress::finished;
   if (running_) return progress;
   last_finished_ = call_number_;
+  roster_.recorder.end_collective();
   if (trial_bytes_ != 0) [[unlikely]] {
     record_trial();
   }
@@ -75,12 +88,15 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
     if (task.timed) trial_bytes_ = bytes;
   }
   executor_.prepare(task);
+  signature_ = task.signature.shared();
+  fingerprint_ = mix(mix(0, signature_.envelope()[1]), signature_.envelope()[2]);
+  only_sends_ = task.program->only_sends && roster_.size() > 1;
   algorithm_name_ = algorithms()[task.signature.algorithm()]->name;
   bound_bytes_ = bound_bytes(call, roster_.rank, roster_.size());
 
   const bool logs = runtime.log.level() == LogLevel::debug;
   if (logs) {
-    task.signature.set_number(call_number_);
+    task.signature.set_ticket(Signature::ticket_of(call_number_, 0));
     runtime.log(LogLevel::debug, "group {}, {}: {} {} by {}", roster_.name,
                 describe(task.signature), call.count, to_string(type), algorithm_name_);
   }
@@ -112,10 +128,30 @@ Program& CollectiveRunner::program_for(const Signature& call, std::size_t bytes)
                                                                      taken.count());
 }
 
-Signature CollectiveRunner::signature() const {
-  Signature call = executor_.task().signature;
-  if (call.counts_by_pair()) call.set_count(0);
-  return call;
+// What the call before this one could not notice is raised here.
+[[gnu::noinline]] void CollectiveRunner::look_before_sending() {
+  const Runtime& runtime = roster_.runtime;
+  if (std::exchange(last_only_sending_, calls_started_) + 1 != calls_started_ ||
+      calls_started_ == 1) {
+    first_only_sending_ = calls_started_;
+  }
+  const bool looked = roster_.runtime.health.glance();
+  heed_failures(roster_, call_number_);
+  // Where all ranks only send, some have just begun to.
+  if (calls_started_ == first_only_sending_ + 1 || (looked && calls_started_ != 1)) {
+    if (!looked) runtime.mesh.pump();
+    look_for_strays(roster_, signature_);
+  }
+
+  std::optional<int> missed = find_deserter(roster_, call_number_);
+  for (const Port& port : executor_.task().program->outlets) {
+    if (!missed && runtime.mesh.is_gone(port.peer)) missed = port.peer;
+  }
+  if (!missed) return;
+  // Its reason may have come in only with its end.
+  roster_.runtime.health.listen();
+  heed_failures(roster_, call_number_);
+  blame_departure(roster_, *missed, describe(signature_));
 }
 
 }  // namespace ringfold::detail

@@ -27,13 +27,14 @@ class CollectiveRunner {
   std::uint64_t call_number() const { return call_number_; }
   std::uint64_t last_finished() const { return last_finished_; }
   // Of the running call, as all ranks should have it.
-  Signature signature() const;
+  const Signature& signature() const { return signature_; }
   std::vector<int> awaited_peers() { return executor_.awaited_peers(); }
 
  private:
   void prepare(const Call& call);
   Program& program_for(const Signature& call, std::size_t bytes);
   void record_trial();
+  void look_before_sending();
 
   Roster& roster_;
   Selector selector_;
@@ -48,6 +49,16 @@ class CollectiveRunner {
   std::uint64_t bound_bytes_ = 0;
   // The size of the running call if the copy tuner wants its time, or 0.
   std::size_t trial_bytes_ = 0;
+
+  Signature signature_;
+  // Digests of its arguments, and of those of all calls before it.
+  std::uint64_t fingerprint_ = 0;
+  std::uint64_t history_ = 0;
+  // It receives nothing, and so would hear of no trouble.
+  bool only_sends_ = false;
+  // The first and the last of the latest run of such calls.
+  std::uint64_t first_only_sending_ = 0;
+  std::uint64_t last_only_sending_ = 0;
 
   std::uint64_t calls_started_ = 0;
   std::uint64_t call_number_ = 0;

@@ -5,6 +5,7 @@
 
 #include "base/errors.hpp"
 #include "engine/device_transfers.hpp"
+#include "engine/inquest.hpp"
 #include "engine/roster.hpp"
 #include "engine/runtime.hpp"
 
@@ -57,8 +58,7 @@ bool DeviceMonitor::kept_waiting() const {
 bool DeviceMonitor::pump() {
   int rounds = 0;
   for (; proxy_ && rounds < kTurn; ++rounds) {
-    bool arrived = false;
-    for (const auto& transport : roster_.runtime.mesh.transports) arrived |= transport->progress();
+    const bool arrived = roster_.runtime.mesh.pump();
     const bool carried = proxy_->pump();
     pumped_since_inspection_ |= carried;
     if (!arrived && !carried) break;
@@ -104,23 +104,51 @@ void DeviceMonitor::inspect_block(BlockStatus& block, Watch& watch, Deadline now
   if (static_cast<std::uint32_t>(waiting - watch.judged) < 2) return;
   watch.judged = waiting;
 
-  std::vector<int> awaited;
+  const std::optional<BlockWait> wait = wait_of(block, waiting);
+  if (!wait) return;
+  if (!is_transfer(wait->call) && watch.stall.is_long(now)) {
+    compare_calls(roster_, wait->awaited, Signature(wait->call), now);
+  }
+  watch.stall.watch(roster_, wait->for_stall(), now);
+}
+
+std::optional<DeviceMonitor::BlockWait> DeviceMonitor::wait_of(BlockStatus& block,
+                                                               std::uint64_t waiting) const {
+  BlockWait wait{{}, load(block.call), std::chrono::milliseconds(load(block.timeout_ms))};
   for (int rank = 0; rank < roster_.size(); ++rank) {
     if ((load(block.awaited[rank / 64]) >> rank % 64 & 1) != 0) {
-      awaited.push_back(roster_.members[rank]);
+      wait.awaited.push_back(roster_.members[rank]);
     }
   }
-  const transport::Envelope call = load(block.call);
-  const std::chrono::milliseconds timeout(load(block.timeout_ms));
-  if (!same_wait(load(block.waiting), waiting)) return;
+  if (waiting == 0 || !same_wait(load(block.waiting), waiting)) return std::nullopt;
+  return wait;
+}
 
-  const auto name = [&] {
-    return is_transfer(call) ? "a device transfer of " + describe_transfer(call)
-                             : describe(Signature(call));
-  };
-  if (!is_transfer(call)) compare_with_stuck_peers(roster_, Signature(call));
-  watch.stall.watch(roster_, {awaited, false, timeout, name}, now);
-  if (!is_transfer(call)) watch.stall.tell_if_stuck(roster_, awaited, Signature(call), now);
+Stall::Wait DeviceMonitor::BlockWait::for_stall() const {
+  return {.kind = is_transfer(call) ? WaitKind::transfer : WaitKind::device_collective,
+          .peers = awaited,
+          .timeout = timeout,
+          .call = [this] {
+            return is_transfer(call) ? "a device transfer of " + describe_transfer(call)
+                                     : describe(Signature(call));
+          }};
+}
+
+// The blocks of a kernel are in one call, and wait for much the same ranks.
+void DeviceMonitor::testify(Answer& answer) const {
+  for (std::size_t block = 0; block < blocks_.size(); ++block) {
+    BlockStatus& status = blocks_[block];
+    const bool faulted = static_cast<device::Fault>(load(status.fault)) == device::Fault::mismatch;
+    const std::optional<BlockWait> wait = wait_of(status, load(status.waiting));
+    if (!faulted && !wait) continue;
+    const transport::Envelope call = wait ? wait->call : load(status.expected);
+    if (answer.group == roster_.id && !is_transfer(call)) {
+      answer.history.calls.push_back(Signature(call).shared());
+    }
+    if (wait)
+      answer.waits.push_back(watches_[block].stall.report(roster_, wait->for_stall(), true));
+    return;
+  }
 }
 
 void DeviceMonitor::stop() noexcept {

@@ -28,6 +28,9 @@ class DeviceMonitor {
   // Throws if a rank that a kernel waits for is gone, disagrees or is out of time.
   void inspect(Deadline now);
 
+  // Adds the call that the kernel is stuck in, if it is.
+  void testify(Answer& answer) const;
+
   // Ends the kernels, present and future. Call it before the group's channels close.
   void stop() noexcept;
 
@@ -38,6 +41,17 @@ class DeviceMonitor {
     std::uint64_t judged = 0;
   };
 
+  struct BlockWait {
+    // World ranks.
+    std::vector<int> awaited;
+    transport::Envelope call;
+    std::chrono::milliseconds timeout;
+
+    Stall::Wait for_stall() const;
+  };
+
+  // Nothing if the wait that `waiting` stands for has ended.
+  std::optional<BlockWait> wait_of(device::BlockStatus& block, std::uint64_t waiting) const;
   void inspect_block(device::BlockStatus& block, Watch& watch, Deadline now);
 
   Roster& roster_;

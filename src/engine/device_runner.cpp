@@ -131,7 +131,7 @@ CallReport DeviceRunner::enqueue(const Call& call, Stream stream) {
   const std::size_t bound = bound_bytes(call, roster_.rank, roster_.size());
 
   const std::lock_guard lock(mutex_);
-  signature.set_number(Signature::kOnDevice + call.refusals - refusals_on_device_);
+  signature.set_device_number(call.refusals - refusals_on_device_);
   if (signature.algorithm() == Selector::kUnforced) {
     signature.set_algorithm(
         selector_->choose(collective, agreed_bytes(call, roster_.size()), signature.type()));
@@ -139,6 +139,7 @@ CallReport DeviceRunner::enqueue(const Call& call, Stream stream) {
   const std::string_view algorithm = algorithms()[signature.algorithm()]->name;
   roster_.runtime.log(LogLevel::debug, "group {}, {} on the device: {} {} by {}", roster_.name,
                       to_string(collective), call.count, to_string(signature.type()), algorithm);
+  roster_.recorder.note_launch(signature);
   Reduction reduction(signature.op());
   reduction.factor = call.factor;
   backend_->launch(device::Launch{

@@ -68,7 +68,8 @@ void Driver::run(CollectiveOperation& operation) noexcept {
   if (!try_take_baton()) [[unlikely]] {
     return run_through_queue(operation);
   }
-  const bool alone = active_ == nullptr && !attention_.load(std::memory_order_relaxed);
+  const bool alone =
+      active_ == nullptr && !attention_.load(std::memory_order_relaxed) && !health_.has_excuse();
   // Calls that were made earlier go first.
   if (!alone) admit_queued();
   if (!alone || operation.group->advance(operation, waiter_.patience()) != Progress::finished) {
@@ -77,13 +78,14 @@ void Driver::run(CollectiveOperation& operation) noexcept {
   return_baton();
 }
 
-void Driver::run(Transfer& transfer) noexcept {
-  if (!try_take_baton()) return run_through_queue(transfer);
+void Driver::run(Operation& operation) noexcept {
+  if (!try_take_baton()) return run_through_queue(operation);
   if (attention_.load(std::memory_order_relaxed)) admit_queued();
-  see_through(transfer);
+  see_through(operation);
 }
 
 [[gnu::noinline]] void Driver::see_through(Operation& call) noexcept {
+  call.blocks.store(true, std::memory_order_relaxed);
   admit(call);
   waiter_.reset();
   const Deadline until = interrupted_ ? Clock::now() + kBetweenInterruptions : Deadline::max();
@@ -109,6 +111,12 @@ void Driver::run(Transfer& transfer) noexcept {
 void Driver::exclusively(const std::function<void()>& chore) noexcept {
   Chore operation(chore);
   run_through_queue(operation);
+}
+
+void Driver::if_idle(const std::function<void()>& chore) noexcept {
+  if (!has_background_ || !try_take_baton()) return;
+  if (outstanding_ == 0) chore();
+  return_baton();
 }
 
 void Driver::submit(Operation& operation) {
@@ -153,6 +161,7 @@ void Driver::enqueue(Operation& operation) {
 }
 
 bool Driver::wait(Operation& call, Deadline until) noexcept {
+  call.blocks.store(true, std::memory_order_relaxed);
   if (!interrupted_) return await_until(call, until, true);
   for (bool fresh = true;; fresh = false) {
     if (await_until(call, std::min(until, Clock::now() + kBetweenInterruptions), fresh))

@@ -13,7 +13,6 @@
 namespace ringfold::detail {
 
 class Health;
-struct Transfer;
 
 // Decides which thread advances a context's calls.
 //
@@ -32,7 +31,7 @@ class Driver {
 
   // Return once the operation is done.
   void run(CollectiveOperation& operation) noexcept;
-  void run(Transfer& transfer) noexcept;
+  void run(Operation& operation) noexcept;
 
   // Returns at once. Throws, having started nothing, if there can be no progress thread.
   void submit(Operation& operation);
@@ -45,6 +44,8 @@ class Driver {
 
   // Runs `chore`, which must not throw, under the baton, after all earlier calls were admitted.
   void exclusively(const std::function<void()>& chore) noexcept;
+  // The same if no call is in flight and any thread may use the transports; otherwise nothing.
+  void if_idle(const std::function<void()>& chore) noexcept;
 
  private:
   bool try_take_baton() { return !baton_.exchange(true); }

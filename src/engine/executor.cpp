@@ -219,8 +219,8 @@ void Executor::prepare(const Task& task) {
   if (task.timed) first_arrival_ = Clock::now();
 }
 
-Progress Executor::start(const Call& call, std::uint64_t number, unsigned patience) {
-  task_.signature.set_number(number);
+Progress Executor::start(const Call& call, std::uint64_t ticket, unsigned patience) {
+  task_.signature.set_ticket(ticket);
   // No plan writes the input.
   bases_[static_cast<int>(Place::input)] = const_cast<std::byte*>(call.input);
   bases_[static_cast<int>(Place::output)] = call.output;

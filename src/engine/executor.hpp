@@ -46,7 +46,7 @@ class Executor {
   // Both do a bounded amount of work, and throw if a peer disagrees about the call. A call of one
   // slice and one lane has nothing else to do, so start() asks for each message up to `patience`
   // more times before it gives up; that is where a small call usually runs to its end.
-  Progress start(const Call& call, std::uint64_t number, unsigned patience);
+  Progress start(const Call& call, std::uint64_t ticket, unsigned patience);
   Progress advance();
 
   // The world ranks whose message or credit the call lacks.

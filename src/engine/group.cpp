@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
-#include "bootstrap/mpi.hpp"
 #include "engine/device_monitor.hpp"
 #include "engine/device_runner.hpp"
+#include "engine/inquest.hpp"
+#include "engine/shrinking.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -22,14 +23,45 @@ Group::Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
     : runtime_(std::move(runtime)),
       roster_(*runtime_, id, std::move(name), std::move(members), rank),
       collectives_(roster_),
-      postbox_(roster_, transferred_) {}
+      postbox_(roster_, transferred_) {
+  bool entered = false;
+  std::list<Group*> entry{this};
+  entry_ = entry.begin();
+  runtime_->driver.exclusively([&] {
+    try {
+      roster_.open_news();
+    } catch (const std::bad_alloc&) {
+      return;
+    }
+    runtime_->groups.splice(runtime_->groups.end(), entry);
+    entered = true;
+  });
+  if (!entered) throw std::bad_alloc();
+}
+
+std::shared_ptr<Group> Group::make(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
+                                   std::vector<int> members, int rank) {
+  // A forked child leaves it alone: it is still the parent's.
+  return {new Group(std::move(runtime), id, std::move(name), std::move(members), rank),
+          [](Group* group) {
+            if (!group->inherited()) delete group;
+          }};
+}
 
 Group::~Group() {
   if (owned_device_) detach_device();
   // Sends whose requests were dropped are the only calls that can be left.
   runtime_->driver.exclusively([this] {
+    using After = Farewell::After;
+    const After after = shrank_ ? After::shrinking : failure_ ? After::failure : After::success;
     if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"), false);
-    runtime_->health.forget(roster_.id);
+    runtime_->groups.erase(entry_);
+    try {
+      runtime_->health.close({roster_.id, collectives_.last_finished(), after}, roster_.members);
+    } catch (const std::exception& error) {
+      runtime_->log(LogLevel::info, "group {} ends without a farewell: {}", roster_.name,
+                    error.what());
+    }
   });
   for (const auto& send : postbox_.detached()) runtime_->driver.await(*send);
 }
@@ -45,16 +77,6 @@ Statistics Group::statistics() const {
 std::uint64_t Group::count_subgroup(std::uint64_t digest) {
   const std::lock_guard lock(subgroups_mutex_);
   return ++subgroups_[digest];
-}
-
-void Group::abort(std::string_view reason) {
-  const int self = roster_.world_rank();
-  const Error error(ErrorCode::aborted,
-                    fmt::format("rank {} aborted group {}{}{}", self, roster_.name,
-                                reason.empty() ? "" : ": ", reason),
-                    self);
-  const AbortScope from_any_thread;
-  runtime_->driver.exclusively([&] { fail(error, 0); });
 }
 
 void Group::abandon(std::unique_ptr<Transfer>& transfer) noexcept {
@@ -89,9 +111,28 @@ Progress Group::advance(CollectiveOperation& operation, unsigned patience) noexc
 }
 
 void Group::admit(Operation& operation) noexcept {
-  if (operation.kind == Operation::Kind::collective) return queue_.push(operation);
-  auto& transfer = static_cast<Transfer&>(operation);
+  if (operation.kind == Operation::Kind::collective) queue_.push(operation);
   try {
+    if (operation.kind == Operation::Kind::transfer) admit(static_cast<Transfer&>(operation));
+    if (operation.kind == Operation::Kind::shrinking) {
+      begin_shrinking(static_cast<Shrinking&>(operation));
+    }
+    if (!failure_) runtime_->health.retract_excuse();
+  } catch (...) {
+    fail_with_current_error();
+  }
+}
+
+void Group::admit(Transfer& transfer) {
+  transfer.token = roster_.recorder.begin_transfer(record_of(transfer));
+  try {
+    // A small send waits for nothing, and so would hear of no trouble.
+    if (!failure_ && transfer.sends && transfer.peer != roster_.rank) {
+      Health& health = runtime_->health;
+      health.glance();
+      if (runtime_->mesh.is_gone(roster_.members[transfer.peer])) health.listen();
+      heed_failures();
+    }
     if (!failure_) return postbox_.post(transfer);
   } catch (...) {
     fail_with_current_error();
@@ -101,8 +142,22 @@ void Group::admit(Operation& operation) noexcept {
   transferred_.push(transfer);
 }
 
+FlightRecorder::TransferRecord Group::record_of(const Transfer& transfer) const {
+  return {transfer.sends, transfer.peer == kAnySource ? kAnySource : roster_.members[transfer.peer],
+          transfer.label};
+}
+
+void Group::retire(Transfer& transfer) noexcept {
+  std::string_view outcome = transfer.refusal ? "refused" : "failed";
+  if (transfer.error == nullptr) outcome = transfer.withdrawn ? "withdrawn" : "done";
+  roster_.recorder.end_transfer(transfer.token, record_of(transfer), outcome);
+  if (transfer.error == nullptr && !transfer.withdrawn) tally(transfer.result);
+  transfer.copy = std::vector<std::byte>();
+  finished.push(transfer);
+}
+
 bool Group::advance_all() noexcept {
-  bool moved = false;
+  bool moved = !finished.empty();
   if (!queue_.empty()) {
     const Progress progress = advance(static_cast<CollectiveOperation&>(queue_.front()), 0);
     if (progress == Progress::finished) finished.push(queue_.pop());
@@ -113,17 +168,17 @@ bool Group::advance_all() noexcept {
   } catch (...) {
     fail_with_current_error();
   }
-  for (; !transferred_.empty(); moved = true) {
-    auto& transfer = static_cast<Transfer&>(transferred_.pop());
-    if (transfer.error == nullptr && !transfer.withdrawn) tally(transfer.result);
-    transfer.copy = std::vector<std::byte>();
-    finished.push(transfer);
-  }
+  for (; !transferred_.empty(); moved = true) retire(static_cast<Transfer&>(transferred_.pop()));
   return moved;
 }
 
 Deadline Group::inspect(Deadline now) noexcept {
   try {
+    if (shrinking_ != nullptr) {
+      const Deadline next = shrinking_->inspect(now);
+      if (shrinking_->agreed()) end_shrinking(nullptr);
+      return next;
+    }
     if (!failure_) heed_failures();
     if (failure_ || !transferred_.empty()) return {};
     const Deadline next = postbox_.idle() ? Deadline::max() : postbox_.watch(now);
@@ -134,59 +189,38 @@ Deadline Group::inspect(Deadline now) noexcept {
   }
 }
 
-void Group::heed_failures() {
-  const Health::News* news = runtime_->health.news_of(roster_.id);
-  if (news == nullptr) return;
-  for (const Health::Failure& failure : news->failures) {
-    // A collective that the failed rank had finished can still finish here.
-    const bool unharmed = collectives_.running() && collectives_.call_number() < failure.from_call;
-    // Passed on, because this rank may leave before the first teller has reached the others.
-    if (!unharmed) return fail(failure.error, failure.from_call);
-  }
+Stall::Wait Group::collective_wait(std::span<const int> awaited) const {
+  const Signature& call = collectives_.signature();
+  return {.kind = WaitKind::host_collective,
+          .peers = awaited,
+          .timeout = static_cast<CollectiveOperation&>(queue_.front()).call.timeout,
+          .call = [&call] { return describe(call); },
+          .number = collectives_.call_number(),
+          .needs_all = !has_root(call.collective())};
 }
 
 Deadline Group::watch_collective(Deadline now) {
   if (!collectives_.running()) return {};
-  const Signature call = collectives_.signature();
-  compare_with_stuck_peers(roster_, call);
   const std::vector<int> awaited = collectives_.awaited_peers();
   if (awaited.empty()) return {};
-  const auto timeout = static_cast<CollectiveOperation&>(queue_.front()).call.timeout;
-  const Deadline next =
-      stall_.watch(roster_, {awaited, false, timeout, [&] { return describe(call); }}, now);
-  stall_.tell_if_stuck(roster_, awaited, call, now);
-  return next;
-}
-
-// The others may still be in a call that was refused here, which has an earlier number.
-void Group::fail_with_current_error() noexcept {
-  fail(current_error(), collectives_.last_finished() + 1);
-}
-
-void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
-  if (failure_) return;
-  stop(error, true);
-  if (error.code() == ErrorCode::timeout) note_timeout();
-  try {
-    const int self = roster_.world_rank();
-    const bool speaks_for_itself =
-        error.culprit() != Error::kNoRank || error.code() == ErrorCode::timeout;
-    const Error told = speaks_for_itself
-                           ? error
-                           : Error(ErrorCode::peer_failed,
-                                   fmt::format("rank {} failed: {}", self, error.what()), self);
-    runtime_->health.tell_failure(roster_.id, roster_.members, {from_call, told});
-  } catch (const std::exception& untold) {
-    runtime_->log(LogLevel::warn, "could not tell the other ranks of a failure: {}", untold.what());
+  if (stall_.is_long(now)) {
+    look_for_strays(roster_, collectives_.signature());
+    compare_calls(roster_, awaited, collectives_.signature(), now);
   }
+  return stall_.watch(roster_, collective_wait(awaited), now);
 }
 
-void Group::stop(const Error& error, bool failed) noexcept {
-  failure_ = error;
-  failed_.store(true, std::memory_order_release);
-  if (monitor_) monitor_->stop();
-  roster_.close_channels(failed);
-  postbox_.fail_all(*failure_);
+void Group::testify(Answer& answer) {
+  if (answer.group == roster_.id) answer.history = roster_.recorder.history();
+  if (shrinking_ != nullptr) answer.waits.push_back(shrinking_->report());
+  if (failure_) return;
+  if (collectives_.running() && !queue_.empty()) {
+    const std::vector<int> awaited = collectives_.awaited_peers();
+    answer.waits.push_back(
+        stall_.report(roster_, collective_wait(awaited), queue_.blocks_a_thread()));
+  }
+  postbox_.report_waits(answer.waits);
+  if (monitor_) monitor_->testify(answer);
 }
 
 }  // namespace ringfold::detail

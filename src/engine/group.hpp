@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fork.hpp"
 #include "engine/collective_runner.hpp"
 #include "engine/postbox.hpp"
 #include "engine/runtime.hpp"
@@ -18,6 +20,7 @@ namespace ringfold::detail {
 
 class DeviceMonitor;
 class DeviceRunner;
+class Shrinking;
 
 // What stands behind a Communicator: its calls in flight, and the failure that ends them all.
 // Collectives run one at a time, in order; sends and receives run beside them, and so do device
@@ -25,18 +28,23 @@ class DeviceRunner;
 class Group {
  public:
   // `members` gives each rank's number in the world.
-  Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name, std::vector<int> members,
-        int rank);
+  static std::shared_ptr<Group> make(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
+                                     std::vector<int> members, int rank);
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
   ~Group();
 
   // From any thread.
   const Roster& roster() const { return roster_; }
+  // This is a forked child's copy, of which nothing but the roster may be used.
+  bool inherited() const { return birthplace_.is_elsewhere(); }
   const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
   const Selector& selector() const { return collectives_.selector(); }
   Statistics statistics() const;
   void abort(std::string_view reason);
+  // Fails the group, and tells its other ranks.
+  void end_with(const Error& error) noexcept;
+  std::shared_ptr<Group> shrink(const ShrinkOptions& options, std::chrono::milliseconds timeout);
   // See Postbox::abandon().
   void abandon(std::unique_ptr<Transfer>& transfer) noexcept;
   // Counts this group's splits from 1.
@@ -51,8 +59,8 @@ class Group {
 
   // Throws the group's failure, if it has one.
   void check();
-  // As that, but also asks the device, which is too slow for the path of a call.
-  void check_with_device();
+  // As that, but also asks the device and the peers, which is too slow for the path of a call.
+  void check_thoroughly();
 
   // Null until one is attached.
   DeviceRunner* device() const { return device_.load(std::memory_order_acquire); }
@@ -72,7 +80,7 @@ class Group {
   void admit(Operation& operation) noexcept;
   // Returns whether anything moved. Calls that have ended are then in `finished`.
   bool advance_all() noexcept;
-  bool idle() const { return queue_.empty() && postbox_.idle(); }
+  bool idle() const { return queue_.empty() && postbox_.idle() && shrinking_ == nullptr; }
 
   // Fails the group if a rank that a call waits for is gone, disagrees or is out of time.
   // Returns when to look again at the latest.
@@ -84,24 +92,38 @@ class Group {
 
   void fail_with_current_error() noexcept;
 
+  // Adds its waits, and its calls if it is the group asked about.
+  void testify(Answer& answer);
+
   OperationQueue finished;
   // The driver's list of groups with calls.
   bool listed = false;
   Group* next_listed = nullptr;
 
  private:
+  Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name, std::vector<int> members,
+        int rank);
+
+  void admit(Transfer& transfer);
+  void retire(Transfer& transfer) noexcept;
+  FlightRecorder::TransferRecord record_of(const Transfer& transfer) const;
   void tally(const CallReport& report);
   bool failed() const { return failed_.load(std::memory_order_acquire); }
   Statistics device_statistics() const;
   void detach_device() noexcept;
-  // As fail(), for a thread that does not hold the baton.
-  void end_with(const Error& error) noexcept;
   void heed_failures();
+  void check_with_peers();
+  Stall::Wait collective_wait(std::span<const int> awaited) const;
   Deadline watch_collective(Deadline now);
+  void begin_shrinking(Shrinking& shrinking);
+  // Without an error, the ranks have agreed.
+  void end_shrinking(const Error* error) noexcept;
   void fail(const Error& error, std::uint64_t from_call) noexcept;
   void stop(const Error& error, bool failed) noexcept;
 
+  const Birthplace birthplace_;
   std::shared_ptr<Runtime> runtime_;
+  std::list<Group*>::iterator entry_;
   Roster roster_;
   CollectiveRunner collectives_;
   OperationQueue queue_;
@@ -111,6 +133,11 @@ class Group {
   std::optional<Error> failure_;
   // Publishes it.
   std::atomic<bool> failed_{false};
+
+  Shrinking* shrinking_ = nullptr;
+  bool shrank_ = false;
+  std::mutex shrinks_mutex_;
+  std::uint64_t shrinks_ = 0;
 
   std::unique_ptr<DeviceRunner> owned_device_;
   std::unique_ptr<DeviceMonitor> monitor_;

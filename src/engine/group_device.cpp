@@ -43,7 +43,8 @@ void Group::check() {
   if (failed()) throw Error(*failure_);
 }
 
-void Group::check_with_device() {
+void Group::check_thoroughly() {
+  check_with_peers();
   check();
   if (device() == nullptr) return;
   try {
@@ -62,10 +63,6 @@ void Group::count_refusal() noexcept {
   } catch (...) {
     end_with(current_error());
   }
-}
-
-void Group::end_with(const Error& error) noexcept {
-  runtime_->driver.exclusively([&] { fail(error, collectives_.last_finished() + 1); });
 }
 
 CallReport Group::launch(const std::function<CallReport(DeviceRunner&)>& enqueue) {
@@ -94,7 +91,7 @@ bool Group::tend_device(bool inspects) noexcept {
     const bool moved = monitor_->pump();
     runtime_->health.listen();
     heed_failures();
-    if (!failure_) monitor_->inspect(Clock::now());
+    monitor_->inspect(Clock::now());
     return moved;
   } catch (...) {
     fail_with_current_error();

@@ -1,99 +1,167 @@
 #include "engine/health.hpp"
 
-#include <thread>
+#include <ctime>
+#include <utility>
 
-#include "base/clock.hpp"
-#include "base/wire.hpp"
 #include "engine/mesh.hpp"
+#include "engine/transport_kinds.hpp"
 
 namespace ringfold::detail {
 namespace {
 
-constexpr std::size_t kLongestText = 2048;
-constexpr std::chrono::milliseconds kParting{200};
+using namespace std::chrono_literals;
+using Lane = Courier::Lane;
 
-bool try_send(transport::Channel& channel, std::string_view record) {
-  if (!channel.writable(record.size())) return false;
-  channel.send({}, reinterpret_cast<const std::byte*>(record.data()), record.size(), false);
-  return true;
-}
+constexpr std::size_t kSmallJob = 32;
+constexpr std::size_t kMostShelved = 1024;
+constexpr auto kFailurePatience = 200ms;
+constexpr auto kFarewellPatience = 20ms;
+constexpr auto kBetweenGlances = 4ms;
 
-template <typename Handle>
-void drain(transport::Channel& channel, Handle handle) {
-  while (const transport::Message* message = channel.poll()) {
-    const std::byte* data = message->data != nullptr ? message->data : channel.fetch(nullptr);
-    if (data == nullptr) return;
-    const std::string record(reinterpret_cast<const char*>(data), message->bytes);
-    channel.release();
-    handle(WireReader(record));
-  }
+// A fifth of the precise clock's cost.
+std::chrono::nanoseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
 }  // namespace
 
-Health::Health(const Mesh& mesh) : mesh_(mesh), lines_(mesh.members.size()) {
-  for (std::size_t peer = 0; peer < lines_.size(); ++peer) {
-    if (transport::Link* link = mesh.members[peer].link) {
-      lines_[peer].failures = link->open(channel_id(0, 0));
-      lines_[peer].stalls = link->open(channel_id(0, 1));
+Health::Health(const Mesh& mesh, std::function<Answer(GroupId)> testify)
+    : mesh_(mesh), courier_(mesh), testify_(std::move(testify)), peers_(mesh.members.size()) {}
+
+bool Health::job_is_small() const { return peers_.size() <= kSmallJob; }
+
+bool Health::is_near(int peer) const {
+  return peers_[peer].contacted || is_mapped(mesh_.members[peer].transport);
+}
+
+void Health::listen() {
+  courier_.collect([this](int peer, std::string_view message) {
+    note_contact(peer);
+    for (Bulletin& bulletin : parse_bulletins(message, static_cast<int>(peers_.size()))) {
+      receive(peer, bulletin);
+    }
+  });
+  courier_.dispatch();
+}
+
+void Health::look_around() {
+  mesh_.pump();
+  mesh_.notice_departures();
+  listen();
+}
+
+bool Health::glance() {
+  const std::chrono::nanoseconds now = coarse_time();
+  if (now - last_glance_ < kBetweenGlances) return false;
+  last_glance_ = now;
+  look_around();
+  return true;
+}
+
+void Health::receive(int peer, Bulletin& bulletin) {
+  if (auto* failure = std::get_if<Failure>(&bulletin)) {
+    std::vector<Failure>& known = file_of(failure->group).news.failures;
+    if (known.empty() || failure->from_call < known.back().from_call) known.push_back(*failure);
+  } else if (auto* excuse = std::get_if<Excuse>(&bulletin)) {
+    peers_[peer].excuse = excuse->error;
+  } else if (auto* farewell = std::get_if<Farewell>(&bulletin)) {
+    File& file = file_of(farewell->group);
+    if (!file.own_farewell) file.news.departures.try_emplace(peer, *farewell, Clock::now());
+  } else if (auto* question = std::get_if<Question>(&bulletin)) {
+    const auto file = files_.find(question->group);
+    if (file != files_.end() && file->second.own_farewell) {
+      courier_.post(peer, Lane::routine, encode(*file->second.own_farewell));
+    }
+    courier_.post(peer, Lane::routine, encode(testify_(question->group)));
+  } else if (auto* answer = std::get_if<Answer>(&bulletin)) {
+    File& file = file_of(answer->group);
+    if (!file.open) return;
+    Consultation& consultation = file.news.consultations[peer];
+    consultation = {.answer_date = consultation.asked, .answer = std::move(*answer)};
+  } else if (auto* vote = std::get_if<Vote>(&bulletin)) {
+    // Its retraction may be held up on the other lane.
+    peers_[peer].excuse.reset();
+    File& file = file_of(vote->group);
+    if (!file.own_farewell) file.news.votes[{peer, vote->round % 2 != 0}] = *vote;
+  }
+}
+
+Health::File& Health::file_of(GroupId group) {
+  const auto [file, is_new] = files_.try_emplace(group);
+  if (is_new) shelve(group);
+  return file->second;
+}
+
+void Health::shelve(GroupId group) {
+  shelved_.push_back(group);
+  if (shelved_.size() <= kMostShelved) return;
+  const auto oldest = files_.find(shelved_.front());
+  shelved_.pop_front();
+  if (oldest != files_.end() && !oldest->second.open && oldest->first != group)
+    files_.erase(oldest);
+}
+
+const Health::News& Health::open(GroupId group) {
+  File& file = files_[group];
+  file.open = true;
+  return file.news;
+}
+
+void Health::close(const Farewell& farewell, std::span<const int> members) {
+  files_[farewell.group] = {.own_farewell = farewell};
+  shelve(farewell.group);
+  // The context usually ends with the world, and a closed listener tells strangers enough.
+  const bool tells_all = job_is_small() && farewell.group != kWorldId;
+  const std::string record = encode(farewell);
+  for (const int peer : members) {
+    if ((tells_all || is_near(peer)) && !courier_.overdue(peer)) {
+      courier_.post(peer, Lane::routine, record);
+    }
+  }
+  // Ranks that never wait must still make room for each other's farewells.
+  glance();
+  listen();
+  courier_.see_off(kFarewellPatience);
+}
+
+void Health::tell_failure(const Failure& failure, std::span<const int> members) {
+  const std::string record = encode(failure);
+  for (const int peer : members) courier_.post(peer, Lane::urgent, record);
+  const std::string excuse = encode(Excuse{failure.error});
+  for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+    if ((!job_is_small() && !is_near(peer)) || courier_.overdue(peer)) continue;
+    courier_.post(peer, Lane::routine, excuse);
+    has_excuse_ = peers_[peer].holds_our_excuse = true;
+  }
+  see_off();
+}
+
+void Health::see_off() { courier_.see_off(kFailurePatience); }
+
+void Health::retract_excuse() {
+  if (!std::exchange(has_excuse_, false)) return;
+  const std::string record = encode(Excuse{});
+  for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+    if (std::exchange(peers_[peer].holds_our_excuse, false)) {
+      courier_.post(peer, Lane::routine, record);
     }
   }
 }
 
-void Health::tell_failure(GroupId group, std::span<const int> members, const Failure& failure) {
-  WireWriter record;
-  record.value(group).value(failure.from_call).value(failure.error.code());
-  record.value(failure.error.culprit());
-  record.text(std::string_view(failure.error.what()).substr(0, kLongestText));
-  for (const int peer : members) {
-    if (peer != mesh_.rank) lines_[peer].unsent_failures.push_back(record.bytes());
-  }
-  // The caller may well exit next, and the others would then blame it for leaving.
-  const Deadline deadline = deadline_after(kParting);
-  while (!send_failures() && Clock::now() < deadline) {
-    for (const auto& transport : mesh_.transports) transport->progress();
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
+void Health::tell(const Vote& vote, std::span<const int> members) {
+  const std::string record = encode(vote);
+  for (const int peer : members) courier_.post(peer, Lane::urgent, record);
 }
 
-bool Health::send_failures() {
-  bool all_out = true;
-  for (std::size_t peer = 0; peer < lines_.size(); ++peer) {
-    Lines& lines = lines_[peer];
-    if (!lines.failures || !mesh_.members[peer].link->gone().empty()) continue;
-    auto& unsent = lines.unsent_failures;
-    while (!unsent.empty() && try_send(*lines.failures, unsent.front()))
-      unsent.erase(unsent.begin());
-    all_out &= unsent.empty() && lines.failures->flushed();
+const Health::Consultation& Health::consult(GroupId group, int peer, Deadline since) {
+  Consultation& consultation = files_.at(group).news.consultations[peer];
+  if (consultation.asked == Deadline{} && consultation.answer_date < since) {
+    courier_.post(peer, Lane::routine, encode(Question{group}));
+    consultation.asked = Clock::now();
   }
-  return all_out;
-}
-
-bool Health::tell_stuck(GroupId group, int peer, const Signature& call) {
-  return try_send(*lines_[peer].stalls, WireWriter().value(group).value(call.envelope()).bytes());
-}
-
-void Health::listen() {
-  send_failures();
-  for (std::size_t peer = 0; peer < lines_.size(); ++peer) {
-    if (!lines_[peer].failures) continue;
-    drain(*lines_[peer].failures, [&](WireReader record) {
-      News& news = news_[record.value<GroupId>()];
-      const auto from_call = record.value<std::uint64_t>();
-      const auto code = record.value<ErrorCode>();
-      const auto culprit = record.value<int>();
-      news.failures.push_back({from_call, Error(code, std::string(record.text()), culprit)});
-    });
-    drain(*lines_[peer].stalls, [&](WireReader record) {
-      News& news = news_[record.value<GroupId>()];
-      news.stuck[static_cast<int>(peer)] = Signature(record.value<transport::Envelope>());
-    });
-  }
-}
-
-const Health::News* Health::news_of(GroupId group) const {
-  const auto found = news_.find(group);
-  return found != news_.end() ? &found->second : nullptr;
+  return consultation;
 }
 
 }  // namespace ringfold::detail

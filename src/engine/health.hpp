@@ -1,72 +1,109 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <map>
-#include <memory>
+#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "engine/signature.hpp"
-#include "ringfold/error.hpp"
-#include "ringfold/transport.hpp"
+#include "base/clock.hpp"
+#include "engine/bulletin.hpp"
+#include "engine/courier.hpp"
 
 namespace ringfold::detail {
 
 struct Mesh;
 
-using GroupId = std::uint64_t;
-inline constexpr GroupId kWorldId = 1;
-
-// Group 0 is not a group: its channels are Health's.
-constexpr transport::ChannelId channel_id(GroupId group, int channel) {
-  return group << 8 | static_cast<transport::ChannelId>(channel);
-}
-
-// What ranks tell each other beside their calls. It costs nothing while calls run smoothly: a rank
-// listens only when it has been kept waiting. All ranks here are world ranks.
+// What this rank knows of the others beside its calls, and tells them. It costs nothing while calls
+// run smoothly, and needs no thread: a rank listens when it has been kept waiting. So one that
+// leaves a question unanswered is waiting for nobody. All ranks here are world ranks.
 class Health {
  public:
-  struct Failure {
-    // Calls before this one are unharmed.
-    std::uint64_t from_call = 0;
-    Error error;
+  struct Departure {
+    Farewell farewell;
+    Deadline heard;
+  };
+
+  struct Consultation {
+    // When the open question was put, if there is one.
+    Deadline asked;
+    // The answer was made after this time.
+    Deadline answer_date;
+    Answer answer;
   };
 
   struct News {
+    // Each harms earlier calls than the one before.
     std::vector<Failure> failures;
-    // The call that each rank said it was stuck in. Ranks that disagree about a call may have
-    // chosen algorithms whose messages never meet; this is how they find out.
-    std::map<int, Signature> stuck;
+    std::map<int, Departure> departures;
+    std::map<int, Consultation> consultations;
+    // By rank, and whether the round is odd: no rank is two rounds ahead of one that it waits for.
+    std::map<std::pair<int, bool>, Vote> votes;
   };
 
-  explicit Health(const Mesh& mesh);
+  Health(const Mesh& mesh, std::function<Answer(GroupId)> testify);
 
-  // Waits a moment, at most, for the message to leave.
-  void tell_failure(GroupId group, std::span<const int> members, const Failure& failure);
-
-  // Returns false if the peer has no room for it now.
-  bool tell_stuck(GroupId group, int peer, const Signature& call);
-
+  // Takes in the news, and answers questions.
   void listen();
+  // The same for a thread that does not sleep on the transports.
+  void look_around();
+  // As look_around(), but at most once every few milliseconds. Returns whether it looked.
+  bool glance();
 
-  // Null if there is none.
-  const News* news_of(GroupId group) const;
-  void forget(GroupId group) { news_.erase(group); }
+  // The news of a group, which stays where it is until close().
+  const News& open(GroupId group);
+  void close(const Farewell& farewell, std::span<const int> members);
+
+  // These two wait a moment, at most, for the message to leave, since the caller may exit next.
+  void tell_failure(const Failure& failure, std::span<const int> members);
+  void see_off();
+
+  void tell(const Vote& vote, std::span<const int> members);
+
+  // Asks the peer what it is doing, unless it has been asked or has answered since that time.
+  const Consultation& consult(GroupId group, int peer, Deadline since);
+
+  // Why the peer's last call failed, if it has made none since.
+  const std::optional<Error>& excuse_of(int peer) const { return peers_[peer].excuse; }
+  bool has_excuse() const { return has_excuse_; }
+  // This rank is going on with its work.
+  void retract_excuse();
+
+  // From now on, telling the peer something costs no new connection.
+  void note_contact(int peer) { peers_[peer].contacted = true; }
+  // So few ranks that each may connect to all.
+  bool job_is_small() const;
 
  private:
-  // Two channels, so that news of stalls that a busy peer never reads cannot hold up a failure.
-  struct Lines {
-    std::unique_ptr<transport::Channel> failures;
-    std::unique_ptr<transport::Channel> stalls;
-    std::vector<std::string> unsent_failures;
+  struct Peer {
+    bool contacted = false;
+    bool holds_our_excuse = false;
+    std::optional<Error> excuse;
   };
 
-  bool send_failures();
+  struct File {
+    News news;
+    bool open = false;
+    std::optional<Farewell> own_farewell;
+  };
+
+  File& file_of(GroupId group);
+  void shelve(GroupId group);
+  void receive(int peer, Bulletin& bulletin);
+  bool is_near(int peer) const;
 
   const Mesh& mesh_;
-  std::vector<Lines> lines_;
-  std::map<GroupId, News> news_;
+  Courier courier_;
+  const std::function<Answer(GroupId)> testify_;
+  std::vector<Peer> peers_;
+  bool has_excuse_ = false;
+  std::chrono::nanoseconds last_glance_{};
+
+  std::map<GroupId, File> files_;
+  // Groups that are closed here, or not made yet, oldest first. Only so many keep their files.
+  std::deque<GroupId> shelved_;
 };
 
 }  // namespace ringfold::detail

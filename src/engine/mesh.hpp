@@ -38,6 +38,15 @@ struct Mesh {
   // Whether a thread of the library's own may use every transport.
   bool works_in_background() const;
 
+  bool is_gone(int peer) const { return peer != rank && !members[peer].link->gone().empty(); }
+
+  // Advances the transports, and returns whether anything moved.
+  bool pump() const {
+    bool moved = false;
+    for (const auto& transport : transports) moved |= transport->progress();
+    return moved;
+  }
+
   // Brings Link::gone() up to date for a thread that does not sleep on the transports.
   void notice_departures() const;
 };

@@ -36,7 +36,7 @@ struct Call {
 
 // Work on its way through the driver. It stays where it is until `done`.
 struct Operation {
-  enum class Kind : std::uint8_t { collective, transfer, chore };
+  enum class Kind : std::uint8_t { collective, transfer, shrinking, chore };
 
   Operation(Kind what, Group* on, CallReport* result) : group(on), report(result), kind(what) {}
 
@@ -46,6 +46,8 @@ struct Operation {
   const Error* error = nullptr;
   // Publishes the report and the error.
   std::atomic<bool> done{false};
+  // A thread has stopped to wait for it.
+  std::atomic<bool> blocks{false};
   Kind kind;
 
   // It went through the driver's queue, so another thread may be waiting for it.
@@ -77,6 +79,13 @@ class OperationQueue {
     operation.next = nullptr;
     (empty() ? first_ : last_->next) = &operation;
     last_ = &operation;
+  }
+
+  bool blocks_a_thread() const {
+    for (const Operation* one = first_; one != nullptr; one = one->next) {
+      if (one->blocks.load(std::memory_order_relaxed)) return true;
+    }
+    return false;
   }
 
   Operation& pop() {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/errors.hpp"
+#include "engine/departures.hpp"
 #include "engine/runtime.hpp"
 #include "ringfold/communicator.hpp"
 
@@ -28,6 +29,11 @@ std::string describe(const Transfer& transfer) {
 
 }  // namespace
 
+Postbox::Postbox(Roster& roster, OperationQueue& finished)
+    : roster_(roster), finished_(finished), others_(roster.members) {
+  others_.erase(others_.begin() + roster.rank);
+}
+
 MailLine& Postbox::line_to(int peer) {
   return lines_.try_emplace(peer, roster_, peer, static_cast<Office&>(*this)).first->second;
 }
@@ -41,6 +47,9 @@ void Postbox::post(Transfer& transfer) {
   if (transfer.peer == roster_.rank) {
     deliver({transfer.peer, transfer.label, transfer.data});
     return complete(transfer);
+  }
+  if (const int peer = roster_.members[transfer.peer]; has_left(roster_, peer, Deadline::max())) {
+    blame_departure(roster_, peer, describe(transfer));
   }
   transfer.result.bound_bytes = transfer.label.bytes();
   line_to(transfer.peer).send(transfer);
@@ -131,23 +140,29 @@ bool Postbox::advance() {
   return moved;
 }
 
+Stall::Wait Postbox::wait_of(const Transfer& transfer) const {
+  const bool any = transfer.peer == kAnySource;
+  const std::size_t named = transfer.peer != roster_.rank ? 1 : 0;
+  return {.peers = any ? others_ : std::span(roster_.members).subspan(transfer.peer, named),
+          .any_will_do = any,
+          .timeout = transfer.timeout,
+          .call = [&transfer] { return describe(transfer); }};
+}
+
+void Postbox::report_waits(std::vector<WaitReport>& waits) const {
+  for (const Transfer* transfer : unfinished_) {
+    if (transfer->detached || !transfer->blocks.load(std::memory_order_relaxed)) continue;
+    waits.push_back(transfer->stall.report(roster_, wait_of(*transfer), true));
+  }
+}
+
 Deadline Postbox::watch(Deadline now) {
   for (auto& [peer, line] : lines_) line.note_progress();
-  std::vector<int> others = roster_.members;
-  others.erase(others.begin() + roster_.rank);
   Deadline next = Deadline::max();
   for (Transfer* transfer : unfinished_) {
-    std::span<const int> peers = others;
-    if (transfer->peer != kAnySource) {
-      peers = std::span(roster_.members)
-                  .subspan(transfer->peer, transfer->peer != roster_.rank ? 1 : 0);
-    }
     if (!transfer->detached) {
-      const Stall::Wait wait{peers, transfer->peer == kAnySource, transfer->timeout,
-                             [&] { return describe(*transfer); }};
-      next = std::min(next, transfer->stall.watch(roster_, wait, now));
-    } else if (!roster_.runtime.mesh.members[peers.front()].link->gone().empty() &&
-               !transfer->matched) {
+      next = std::min(next, transfer->stall.watch(roster_, wait_of(*transfer), now));
+    } else if (!transfer->matched && has_left(roster_, roster_.members[transfer->peer], now)) {
       // Nobody is waiting for it, so that nobody ever takes it is no error.
       line_to(transfer->peer).withdraw(*transfer);
       transfer->withdrawn = true;

@@ -13,7 +13,7 @@ namespace ringfold::detail {
 class Postbox final : MailLine::Office {
  public:
   // Finished transfers go to `finished`.
-  Postbox(Roster& roster, OperationQueue& finished) : roster_(roster), finished_(finished) {}
+  Postbox(Roster& roster, OperationQueue& finished);
 
   bool idle() const { return unfinished_.empty(); }
 
@@ -26,6 +26,9 @@ class Postbox final : MailLine::Office {
   // Throws if a transfer waits for a rank that is gone, or is out of time. Returns when to look
   // again at the latest.
   Deadline watch(Deadline now);
+
+  // Adds those that a thread has stopped for.
+  void report_waits(std::vector<WaitReport>& waits) const;
 
   // Its request is being dropped. A receive that has met no message finishes at once, and a send
   // that has met no receive is taken over. Anything else is left to finish.
@@ -50,9 +53,12 @@ class Postbox final : MailLine::Office {
   void post_receive(Transfer& receive);
   bool take(Transfer& receive, const Letter& letter);
   MailLine& line_to(int peer);
+  Stall::Wait wait_of(const Transfer& transfer) const;
 
   Roster& roster_;
   OperationQueue& finished_;
+  // World ranks.
+  std::vector<int> others_;
   std::map<int, MailLine> lines_;
   std::vector<Transfer*> unfinished_;
   // Both oldest first: receives that have met no message, and messages that have met no receive.

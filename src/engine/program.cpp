@@ -58,6 +58,7 @@ Program::Program(Collective collective, const Plan& plan, std::size_t slice_size
         if (sent_on.insert(port.channel).second) outlets.push_back(port);
         mapped &= port.mapped;
       }
+      only_sends &= step.receives.empty();
       plain &= step.pieces.size() == 1;
       lane.operands.resize(std::max(lane.operands.size(), step.source_count + 1));
       if (step.source != Place::scratch && step.destination != Place::scratch) continue;

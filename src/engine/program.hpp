@@ -70,6 +70,8 @@ class Program {
   std::vector<Port> outlets;
   // All of them are mapped.
   bool mapped = true;
+  // No step receives.
+  bool only_sends = true;
   // It has one lane and no runs.
   bool plain = true;
   // A power of two.

@@ -47,16 +47,39 @@ Roster::Roster(Runtime& shared, GroupId group_id, std::string group_name,
       hosts(hosts_of(runtime.mesh, members)),
       ring(host_by_host(hosts)),
       layout(layout_of(runtime.mesh, members)),
-      transports(runtime.mesh.transports_to(members)) {
+      transports(runtime.mesh.transports_to(members)),
+      recorder(name, runtime.call_clock, runtime.trace.get()) {
   runtime.log(LogLevel::info, "group {}: {} ranks on {} hosts, linked by {}", name, size(),
               layout.placement.hosts, transports);
 }
 
+void Roster::open_news() { news_ = &runtime.health.open(id); }
+
 Port Roster::port(int peer, int channel) {
+  runtime.health.note_contact(members[peer]);
+  return open(peer, channel);
+}
+
+Port Roster::open(int peer, int channel) {
   const Member& member = runtime.mesh.members[members[peer]];
   std::unique_ptr<transport::Channel>& opened = channels_[{peer, channel}];
-  if (!opened) opened = member.link->open(channel_id(id, channel));
+  if (!opened) {
+    opened = member.link->open(channel_id(id, channel));
+    lookouts_.clear();
+  }
   return {opened.get(), members[peer], is_mapped(member.transport)};
+}
+
+// Plans start from the first channel.
+const std::vector<Port>& Roster::lookouts() {
+  if (!lookouts_.empty()) return lookouts_;
+  std::vector<Port> ports;
+  for (int peer = 0; peer < size(); ++peer) {
+    for (int channel = 0; channel < kMaxChannels && peer != rank; ++channel) {
+      if (channel == 0 || channels_.contains({peer, channel})) ports.push_back(open(peer, channel));
+    }
+  }
+  return lookouts_ = std::move(ports);
 }
 
 // A transport keeps a channel until both ends have closed it, and a peer may have used one that
@@ -64,13 +87,14 @@ Port Roster::port(int peer, int channel) {
 void Roster::close_channels(bool failed) noexcept {
   try {
     for (int peer = 0; peer < size() && id != kWorldId; ++peer) {
-      for (int channel = failed ? 0 : kLetterChannel; channel <= kPayloadChannel; ++channel) {
-        if (peer != rank) port(peer, channel);
+      for (int channel = 0; channel <= kPayloadChannel && peer != rank; ++channel) {
+        if (failed || channel == 0 || channel >= kLetterChannel) open(peer, channel);
       }
     }
   } catch (const std::exception& error) {
     runtime.log(LogLevel::warn, "group {} leaves some memory in use: {}", name, error.what());
   }
+  lookouts_.clear();
   channels_.clear();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/flight_recorder.hpp"
 #include "engine/health.hpp"
 #include "engine/port.hpp"
 #include "engine/selector.hpp"
@@ -32,6 +33,13 @@ class Roster {
   // Opens the channel on first use.
   Port port(int peer, int channel);
 
+  // Where the messages of a collective would lie that a peer has another idea of.
+  const std::vector<Port>& lookouts();
+
+  // For the holder of the baton, from when the group has been entered with Health.
+  void open_news();
+  const Health::News& news() const { return *news_; }
+
   // Takes back all memory that was lent to the channels. Ports are void after it. Call it once.
   // After a failure, peers may have opened channels for collectives that this rank never began.
   void close_channels(bool failed) noexcept;
@@ -47,8 +55,14 @@ class Roster {
   const std::vector<int> ring;
   const Layout layout;
   const std::string_view transports;
+  FlightRecorder recorder;
 
  private:
+  Port open(int peer, int channel);
+
+  const Health::News* news_ = nullptr;
+  // Empty until asked for, and after a channel was opened.
+  std::vector<Port> lookouts_;
   std::map<std::pair<int, int>, std::unique_ptr<transport::Channel>> channels_;
 };
 

@@ -1,5 +1,11 @@
 #pragma once
 
+#include <atomic>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "base/log.hpp"
 #include "engine/allocator.hpp"
 #include "engine/device_watch.hpp"
@@ -7,6 +13,7 @@
 #include "engine/health.hpp"
 #include "engine/mesh.hpp"
 #include "engine/settings.hpp"
+#include "engine/trace.hpp"
 
 namespace ringfold::detail {
 
@@ -14,11 +21,21 @@ namespace ringfold::detail {
 struct Runtime {
   Runtime(Exchange& exchange, Settings chosen);
 
+  // Both are for the holder of the baton.
+  Answer testify(GroupId asked) const;
+  std::vector<std::string> recent_calls() const;
+
   const Settings settings;
   const Log log;
+  // Null unless it was asked for.
+  const std::unique_ptr<Trace> trace;
   const Mesh mesh;
   Allocator allocator;
   Health health;
+  // Under the baton.
+  std::list<Group*> groups;
+  // See FlightRecorder.
+  std::atomic<std::uint64_t> call_clock{0};
   Driver driver;
   DeviceWatch device_watch{driver};
 };

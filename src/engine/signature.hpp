@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "plan/collective.hpp"
+#include "ringfold/error.hpp"
 #include "ringfold/transport.hpp"
 #include "ringfold/types.hpp"
 
@@ -33,8 +35,25 @@ class Signature {
 
   // Counts the group's calls from 1, and its device calls from kOnDevice + 1.
   static constexpr std::uint64_t kOnDevice = std::uint64_t{1} << 62;
-  std::uint64_t number() const { return words_[0]; }
-  void set_number(std::uint64_t number) { words_[0] = number; }
+  bool on_device() const { return words_[0] >= kOnDevice; }
+  std::uint64_t number() const {
+    return on_device() ? words_[0] : (words_[0] + kCallsToWrap) & kNumberMask;
+  }
+  void set_device_number(std::uint64_t number) { words_[0] = kOnDevice + number; }
+
+  // A host call's number travels with a digest of the calls before it, so that ranks which only
+  // sent, and disagreed unnoticed, find out from any later message.
+  static std::uint64_t ticket_of(std::uint64_t number, std::uint64_t history) {
+    return ((number - kCallsToWrap) & kNumberMask) | history >> (kNumberBits + 2) << kNumberBits;
+  }
+  std::uint64_t ticket() const { return words_[0]; }
+  void set_ticket(std::uint64_t ticket) { words_[0] = ticket; }
+
+  // Whether both are host calls, and this is the earlier.
+  bool precedes(const Signature& other) const {
+    return !on_device() && !other.on_device() &&
+           ((words_[0] - other.words_[0]) & kNumberMask) > kNumberMask / 2;
+  }
 
   // Of the buffer, or of one share. In an uneven call it is a hash of the counts where all ranks
   // know them, and otherwise the count of the share that the message is from.
@@ -57,6 +76,14 @@ class Signature {
   // An uneven call in which only the two ends of a message know its share's count.
   bool counts_by_pair() const { return uneven() && collective() >= Collective::gather; }
 
+  // Without what rightly differs between the ranks of one call.
+  Signature shared() const {
+    return Signature(transport::Envelope{words_[0], counts_by_pair() ? 0 : words_[1], words_[2]});
+  }
+  bool same_arguments(const Signature& other) const {
+    return words_[1] == other.words_[1] && words_[2] == other.words_[2];
+  }
+
   const transport::Envelope& envelope() const { return words_; }
 
   bool matches(const transport::Envelope& other) const {
@@ -64,6 +91,11 @@ class Signature {
   }
 
  private:
+  static constexpr int kNumberBits = 46;
+  static constexpr std::uint64_t kNumberMask = (std::uint64_t{1} << kNumberBits) - 1;
+  // Every longer job crosses the wrap, so a fault there cannot hide.
+  static constexpr std::uint64_t kCallsToWrap = 1000;
+
   template <typename T>
   static std::uint64_t at(int bit, T value) {
     return static_cast<std::uint64_t>(value) << bit;
@@ -84,7 +116,27 @@ class Signature {
 // "call 3 (all_reduce)", or "device call 3 (all_reduce)".
 std::string describe(const Signature& call);
 
-// Throws ErrorCode::mismatch, naming the first thing that differs and both of its values.
+// "all_reduce of 100 float32, sum, by ring".
+std::string describe_arguments(const Signature& call);
+
+// Blames `peer`, naming the first thing that differs and both of its values.
+Error describe_mismatch(int peer, const Signature& theirs, int self, const Signature& ours,
+                        std::string_view group);
+
+// Two ranks differ. Which of them is to blame is for an inquest to say.
+struct Disagreement : Error {
+  Disagreement(const Error& error, int other, const Signature& own_call,
+               const std::optional<Signature>& their_call)
+      : Error(error), peer(other), ours(own_call), theirs(their_call) {}
+
+  // A world rank.
+  int peer;
+  Signature ours;
+  // If a message of the peer's showed it.
+  std::optional<Signature> theirs;
+};
+
+// Throws a Disagreement.
 [[noreturn]] void fail_mismatch(int peer, const Signature& theirs, int self, const Signature& ours,
                                 std::string_view group);
 

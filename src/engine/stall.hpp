@@ -5,47 +5,58 @@
 #include <functional>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "base/clock.hpp"
+#include "engine/bulletin.hpp"
 
 namespace ringfold::detail {
 
 class Roster;
-class Signature;
+struct Finding;
 
-// How long one call has been kept waiting. It is consulted only while the call waits, so a call
-// that runs smoothly never reads the clock.
+// How long one call has been kept waiting, and by whom. It is consulted only while the call waits,
+// so a call that runs smoothly never reads the clock.
 class Stall {
  public:
   struct Wait {
+    WaitKind kind = WaitKind::transfer;
     // World ranks, all of which the call needs; or any one of them will do.
     std::span<const int> peers;
     bool any_will_do = false;
     std::chrono::milliseconds timeout;
     // Such as "call 3 (all_reduce)".
     std::function<std::string()> call;
+    // For a host collective: its number, and whether no rank can finish before all have begun.
+    std::uint64_t number = 0;
+    bool needs_all = false;
   };
 
   void note_progress() { since_ = {}; }
 
   // Throws if the wait cannot end or is out of time. Otherwise returns when to look again at the
   // latest; a time past means not to sleep.
-  Deadline watch(const Roster& roster, const Wait& wait, Deadline now);
+  Deadline watch(Roster& roster, const Wait& wait, Deadline now);
 
-  // After watch(), for a collective: once the wait is long, tells the peers which call this rank is
-  // in, since their algorithm may be one that never meets it.
-  void tell_if_stuck(const Roster& roster, std::span<const int> peers, const Signature& call,
-                     Deadline now);
+  // Whether the wait is long enough to be worth comparing calls with the peers.
+  bool is_long(Deadline now) const;
+
+  WaitReport report(const Roster& roster, const Wait& wait, bool blocks) const;
 
  private:
-  Deadline since_;
-  Deadline next_warning_;
-  bool saw_gone_ = false;
-  std::vector<int> told_;
-};
+  void keep_time(Deadline now);
+  // Returns false to be asked again at once.
+  bool watch_departures(const Roster& roster, const Wait& wait, Deadline now);
+  Deadline watch_vanished(const Roster& roster, const Wait& wait, Deadline now);
+  Deadline watch_lateness(Roster& roster, const Wait& wait, Deadline now);
+  Error complaint(const Roster& roster, const Wait& wait, const Finding& finding, Deadline now,
+                  std::string_view remark) const;
 
-// Throws if a peer has told of being stuck in this call, and has another idea of it.
-void compare_with_stuck_peers(const Roster& roster, const Signature& call);
+  Deadline since_;
+  Deadline last_look_;
+  Deadline next_warning_;
+  // When the last inquiry after a vanished rank began.
+  Deadline vanished_inquiry_;
+  bool saw_departure_ = false;
+};
 
 }  // namespace ringfold::detail

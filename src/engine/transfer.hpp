@@ -3,21 +3,12 @@
 #include <optional>
 #include <vector>
 
+#include "engine/flight_recorder.hpp"
+#include "engine/label.hpp"
 #include "engine/operation.hpp"
 #include "engine/stall.hpp"
-#include "ringfold/types.hpp"
 
 namespace ringfold::detail {
-
-// What a send tells its receiver.
-struct Label {
-  int tag = 0;
-  DataType type{};
-  std::uint32_t element_bytes = 1;
-  std::size_t count = 0;
-
-  std::size_t bytes() const { return count * element_bytes; }
-};
 
 // A send or a receive whose arguments have been checked.
 struct TransferArguments {
@@ -36,6 +27,7 @@ struct Transfer : Operation, TransferArguments {
       : Operation(Kind::transfer, &on, &result), TransferArguments(arguments) {}
 
   CallReport result;
+  FlightRecorder::TransferToken token;
   // Why a receive could not take its message. Unlike other errors it does not end the group.
   std::optional<Error> refusal;
 

@@ -56,8 +56,7 @@ Waiter::Waiter(const Mesh& mesh)
 }
 
 bool Waiter::pump() {
-  bool moved = false;
-  for (const auto& transport : mesh_.transports) moved |= transport->progress();
+  const bool moved = mesh_.pump();
   if (moved) reset();
   return moved;
 }

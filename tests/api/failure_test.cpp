@@ -74,7 +74,7 @@ TEST_CASE("a rank that aborts and leaves is reported for its reason") {
   });
 }
 
-TEST_CASE("a call's timeout ends it on all waiting ranks, and names the rank awaited") {
+TEST_CASE("a call's timeout ends it on all waiting ranks, and names the late rank") {
   SharedCount ready;
   const Options options = with_any_algorithm(any_transport());
   check_job_staying(4, options, [&](Communicator& world) {
@@ -84,15 +84,14 @@ TEST_CASE("a call's timeout ends it on all waiting ranks, and names the rank awa
     const Error error = expect_error(ErrorCode::timeout, "call 1", [&] {
       if (world.rank() == 0) {
         ready.reach(2);
-        world.all_reduce(terms.values, Op::sum, {.timeout = 300ms});
+        world.all_reduce(terms.values, Op::sum, {.timeout = 450ms});
       } else {
         Request request = world.all_reduce_async(terms.values);
         ready.add();
         request.wait();
       }
     });
-    // In a ring or a tree, the rank awaited may itself be waiting.
-    EXPECT(is_direct(options.algorithm) ? error.culprit() == 2 : error.culprit() >= 0);
+    EXPECT(error.culprit() == 2);
   });
 }
 

@@ -19,8 +19,7 @@ void check_mismatch(int ranks, int odd_rank, const Options& options,
     for (const std::string& text : texts) {
       expect_blame(ErrorCode::mismatch, error.culprit(), text, [&] { check_sum(world, 1); });
     }
-    const std::string_view message = error.what();
-    EXPECT(message.find(fmt::format("rank {} ", odd_rank)) != std::string::npos);
+    EXPECT(error.culprit() == odd_rank);
   });
 }
 

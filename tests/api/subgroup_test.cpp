@@ -49,8 +49,8 @@ TEST_CASE("a member that makes its subgroup late finds the data and the failure 
     const int both[] = {0, 1};
     int value[] = {world.rank() + 7};
     if (world.rank() == 1) gone.reach(1);
-    world.subgroup(both).send(value, 1 - world.rank());
     if (world.rank() == 0) {
+      world.subgroup(both).send(value, 1);
       world.subgroup(both, "data").send(value, 1);
       world.subgroup(both, "failure").abort("enough");
       return gone.add();

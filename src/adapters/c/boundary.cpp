@@ -6,16 +6,27 @@ namespace {
 static_assert(static_cast<int>(ErrorCode::internal) == RINGFOLD_ERROR_INTERNAL);
 static_assert(kNoTimeout.count() == RINGFOLD_NO_TIMEOUT);
 
-thread_local std::optional<Error> last_error;
+// It has no destructor, because exit handlers run after those of the thread, and may make calls.
+struct LastError {
+  int culprit = Error::kNoRank;
+  std::array<char, 4096> text{};
+};
+thread_local LastError last_error;
+
+void keep(std::string_view text, int culprit) {
+  last_error.text[text.copy(last_error.text.data(), last_error.text.size() - 1)] = '\0';
+  last_error.culprit = culprit;
+}
 
 }  // namespace
 
 ringfold_status report_current_error() noexcept {
   try {
-    last_error = current_error();
-    return static_cast<ringfold_status>(last_error->code());
+    const Error error = current_error();
+    keep(error.what(), error.culprit());
+    return static_cast<ringfold_status>(error.code());
   } catch (...) {
-    last_error.reset();
+    keep("out of memory", Error::kNoRank);
     return RINGFOLD_ERROR_OUT_OF_MEMORY;
   }
 }
@@ -38,6 +49,6 @@ const char* ringfold_status_name(ringfold_status status) {
   return status == RINGFOLD_OK ? "ok" : to_string(static_cast<ringfold::ErrorCode>(status)).data();
 }
 
-const char* ringfold_last_error(void) { return last_error ? last_error->what() : ""; }
+const char* ringfold_last_error(void) { return last_error.text.data(); }
 
-int ringfold_last_error_rank(void) { return last_error ? last_error->culprit() : -1; }
+int ringfold_last_error_rank(void) { return last_error.culprit; }

@@ -13,6 +13,10 @@ ringfold_status ringfold_comm_size(ringfold_comm comm, int* size) {
   return guarded([&] { non_null(size, "size") = handles().comms[comm].size(); });
 }
 
+ringfold_status ringfold_comm_world_ranks(ringfold_comm comm, const int** ranks) {
+  return guarded([&] { non_null(ranks, "ranks") = handles().comms[comm].world_ranks().data(); });
+}
+
 ringfold_status ringfold_comm_statistics(ringfold_comm comm, ringfold_statistics* statistics) {
   return guarded([&] {
     const std::size_t size = non_null(statistics, "statistics").struct_size;
@@ -30,6 +34,21 @@ ringfold_status ringfold_comm_subgroup(ringfold_comm comm, const int* ranks, siz
     non_null(part, "part") = nullptr;
     *part = handles().comms.add(
         handles().comms[comm].subgroup({&non_null(ranks, "ranks"), count}, or_empty(name)));
+  });
+}
+
+ringfold_status ringfold_comm_shrink(ringfold_comm comm, const ringfold_shrink_options* options,
+                                     ringfold_comm* survivors) {
+  return guarded([&] {
+    non_null(survivors, "survivors") = nullptr;
+    constexpr std::size_t kFirstSize =
+        offsetof(ringfold_shrink_options, allow_minority) + sizeof(std::int64_t);
+    const auto known = read_struct(options, kFirstSize, "ringfold_shrink_options");
+    if (known.exclude_count != 0) non_null(known.exclude, "exclude");
+    *survivors =
+        handles().comms.add(handles().comms[comm].shrink({{known.exclude, known.exclude_count},
+                                                          timeout_from(known.timeout_ms),
+                                                          known.allow_minority != 0}));
   });
 }
 

@@ -127,6 +127,17 @@ ringfold_status ringfold_context_world(ringfold_context context, ringfold_comm* 
   });
 }
 
+ringfold_status ringfold_context_recent_calls(ringfold_context context, char* text, size_t capacity,
+                                              size_t* size) {
+  return guarded([&] {
+    std::size_t& needed = non_null(size, "size");
+    std::string all;
+    for (const std::string& line : handles().contexts[context].recent_calls()) all += line + '\n';
+    needed = all.size() + 1;
+    if (capacity != 0) text[all.copy(&non_null(text, "text"), capacity - 1)] = '\0';
+  });
+}
+
 ringfold_status ringfold_context_destroy(ringfold_context context) {
   return guarded([&] { handles().contexts.remove(context); });
 }

@@ -3,12 +3,12 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "base/errors.hpp"
+#include "base/fork.hpp"
 
 namespace ringfold::detail {
 
@@ -23,7 +23,7 @@ class HandleTable {
   explicit HandleTable(std::string_view noun) : noun_(noun) {}
 
   Handle add(T object) {
-    const std::lock_guard lock(mutex_);
+    const ForkLock lock;
     if (vacant_.empty()) grow();
     const std::uint32_t place = vacant_.back();
     vacant_.pop_back();
@@ -40,7 +40,7 @@ class HandleTable {
     if (handle == nullptr) return;
     // Destroyed after the lock is released, because that may wait.
     std::optional<T> doomed;
-    const std::lock_guard lock(mutex_);
+    const ForkLock lock;
     Entry& entry = live(handle);
     vacant_.push_back(entry.handle.exchange(0) % kPlaces);
     doomed.swap(entry.object);
@@ -81,7 +81,6 @@ class HandleTable {
   }
 
   std::string_view noun_;
-  std::mutex mutex_;
   std::array<std::atomic<Entry*>, kPlaces / kPage> pages_{};
   std::vector<std::uint32_t> vacant_;
   std::uint32_t places_ = 0;

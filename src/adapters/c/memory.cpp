@@ -1,4 +1,3 @@
-#include <mutex>
 #include <unordered_map>
 
 #include "adapters/c/boundary.hpp"
@@ -8,12 +7,9 @@ using namespace ringfold::detail;
 
 namespace {
 
-struct Allocations {
-  std::mutex mutex;
-  std::unordered_map<void*, Allocation> by_address;
-};
+using Allocations = std::unordered_map<void*, Allocation>;
 
-// Never destroyed, like the handles.
+// Never destroyed, like the handles. Under the ForkLock.
 Allocations& allocations() {
   static auto* const all = new Allocations;
   return *all;
@@ -26,8 +22,8 @@ ringfold_status ringfold_allocate(ringfold_context context, size_t bytes, void**
     non_null(data, "data") = nullptr;
     const Allocation made = handles().contexts[context].allocate(bytes);
     if (made.data() == nullptr) return;
-    const std::lock_guard lock(allocations().mutex);
-    allocations().by_address.emplace(made.data(), made);
+    const ForkLock lock;
+    allocations().emplace(made.data(), made);
     *data = made.data();
   });
 }
@@ -37,8 +33,8 @@ ringfold_status ringfold_free(void* data) {
     if (data == nullptr) return;
     // Destroyed after the lock is released, because that may close the context.
     Allocation doomed;
-    const std::lock_guard lock(allocations().mutex);
-    const auto entry = allocations().by_address.extract(data);
+    const ForkLock lock;
+    const auto entry = allocations().extract(data);
     if (!entry) {
       fail(ErrorCode::invalid_argument,
            "the argument `data` was freed, or is not from ringfold_allocate()");
