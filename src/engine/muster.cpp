@@ -105,15 +105,31 @@ void Muster::propose() {
 
 bool Muster::holds_proposal(int peer) const {
   const std::optional<Ballot>& theirs = heard_[peer];
-  return peer == rank_ || is_lost(peer) ||
+  return peer == rank_ ||
          (theirs && theirs->proposer != Ballot::kNobody && theirs->survivors == own_.survivors);
+}
+
+// Survivors that were given up on without holding the proposal may be making another.
+Muster::Outcome Muster::fate_of_proposal() const {
+  if (own_.proposer == Ballot::kNobody) return Outcome::open;
+  if (own_.survivors.empty()) return Outcome::minority;
+  if (!lists(own_.survivors, rank_)) return Outcome::left_out;
+  std::vector<int> holders;
+  for (const int peer : own_.survivors) {
+    if (holds_proposal(peer)) {
+      holders.push_back(peer);
+    } else if (!is_lost(peer)) {
+      return Outcome::open;
+    }
+  }
+  return has_quorum(holders) ? Outcome::agreed : Outcome::minority;
 }
 
 std::vector<int> Muster::awaited() const {
   std::vector<int> ranks = own_.proposer == own_.leader ? own_.survivors : candidates();
   std::erase(ranks, rank_);
   if (own_.proposer == own_.leader) {
-    std::erase_if(ranks, [&](int peer) { return holds_proposal(peer); });
+    std::erase_if(ranks, [&](int peer) { return is_lost(peer) || holds_proposal(peer); });
   } else if (std::ranges::any_of(ranks, [&](int peer) { return !heard_[peer]; })) {
     std::erase_if(ranks, [&](int peer) { return heard_[peer].has_value(); });
   } else if (own_.leader == rank_) {
@@ -127,42 +143,27 @@ std::vector<int> Muster::awaited() const {
 bool Muster::step(bool may_propose) {
   if (outcome_ != Outcome::open) return false;
   const std::pair before{own_.leader, own_.proposer};
-  advance(may_propose);
+  outcome_ = fate_of_proposal();
+  if (outcome_ == Outcome::open) outcome_ = advance(may_propose);
+  own_.withdrawn = outcome_ == Outcome::left_out || outcome_ == Outcome::minority;
   return !std::exchange(has_told_, true) || own_.withdrawn ||
          before != std::pair{own_.leader, own_.proposer};
 }
 
-void Muster::advance(bool may_propose) {
-  const auto is_done = [&] {
-    return lists(own_.survivors, rank_) &&
-           std::ranges::all_of(own_.survivors, [&](int peer) { return holds_proposal(peer); });
-  };
-  if (is_done()) {
-    outcome_ = Outcome::agreed;
-    return;
-  }
-
+Muster::Outcome Muster::advance(bool may_propose) {
   for (int peer = 0; peer < size_; ++peer) {
     const std::optional<Ballot>& theirs = heard_[peer];
     if (theirs && !is_lost(peer)) own_.leader = std::max(own_.leader, theirs->leader);
   }
   while (own_.leader < rank_ && is_lost(own_.leader)) ++own_.leader;
-  const bool left_out = own_.leader > rank_ || is_disowned();
+  if (own_.leader > rank_ || is_disowned()) return Outcome::left_out;
   for (const std::optional<Ballot>& theirs : heard_) {
-    if (left_out || !theirs || theirs->proposer != own_.leader) continue;
+    if (!theirs || theirs->proposer != own_.leader) continue;
     own_.proposer = theirs->proposer;
     own_.survivors = theirs->survivors;
   }
-  if (!left_out && may_propose && own_.leader == rank_ && own_.proposer != rank_) propose();
-
-  if (left_out) {
-    outcome_ = Outcome::left_out;
-  } else if (own_.proposer != Ballot::kNobody && own_.survivors.empty()) {
-    outcome_ = Outcome::minority;
-  } else if (is_done()) {
-    outcome_ = Outcome::agreed;
-  }
-  own_.withdrawn = outcome_ == Outcome::left_out || outcome_ == Outcome::minority;
+  if (may_propose && own_.leader == rank_ && own_.proposer != rank_) propose();
+  return fate_of_proposal();
 }
 
 }  // namespace ringfold::detail

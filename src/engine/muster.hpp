@@ -43,7 +43,8 @@ class Muster {
   std::vector<int> candidates() const;
   bool has_quorum(std::span<const int> survivors) const;
   void propose();
-  void advance(bool may_propose);
+  Outcome fate_of_proposal() const;
+  Outcome advance(bool may_propose);
   bool holds_proposal(int peer) const;
 
   int rank_;

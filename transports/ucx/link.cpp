@@ -67,7 +67,7 @@ void UcxLink::make_endpoint() {
   try {
     endpoint_ = hub_.worker.connect(address_.worker, {on_failure, this});
   } catch (const Error& error) {
-    return end(fmt::format("is out of reach: {}", error.what()));
+    return end(fmt::format("is out of reach: {}", error.what()), true);
   }
   phase_ = Phase::open;
   knock_at_ = deadline_after(hub_.setup.connect_timeout / 2);
