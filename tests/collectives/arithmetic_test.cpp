@@ -114,9 +114,11 @@ TEST_CASE("an integer average is refused, and the truncated one follows its rule
       return (rank == 0 ? 1 : 2) * (i % 2 == 0 ? 1 : -1);
     };
     for (const Form& form : reducing_forms()) {
-      expect_error(ErrorCode::invalid_argument, "truncated_average", [&] {
-        check_form(world, form, "auto", {DataType::int32, Op::average, 6, signed_terms});
-      });
+      for (const DataType type : {DataType::int32, DataType::int8}) {
+        expect_error(ErrorCode::invalid_argument, "truncated_average", [&] {
+          check_form(world, form, "auto", {type, Op::average, 6, signed_terms});
+        });
+      }
     }
     check_every_algorithm(world,
                           {DataType::int32, Op::truncated_average, 6, signed_terms,

@@ -89,6 +89,7 @@ mpi_test("waits keep the program's messages moving" tcp 2 ${scenario} transfer)
 mpi_test("start-up times out on a late rank, and for it" memory 2 ${scenario} late)
 mpi_test("ranks that TCP does not link fall back" memory 4 ${scenario} fallback)
 mpi_test("MPI is started and finalised for a program that does not" memory 2 ${scenario} own)
+mpi_test("a child may exit, and a group may shrink past a stalled rank" memory 3 ${scenario} fork)
 mpi_test("exit does not wait for a hung rank" memory 2 ${scenario} hung)
 set_tests_properties("mpi: exit does not wait for a hung rank"
                      PROPERTIES PASS_REGULAR_EXPRESSION "rank 0 is leaving")

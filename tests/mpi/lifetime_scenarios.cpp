@@ -1,4 +1,5 @@
 // How contexts start from MPI, and how they and MPI end.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -164,6 +165,24 @@ void own_mpi() {
   EXPECT(level == MPI_THREAD_MULTIPLE && kUntilExit.size() == 2);
   EXPECT(check_sum(kUntilExit).transport == "mpi");
   check_sum(Context::from_environment(kOnMpi).world());
+}
+
+void fork_and_shrink() {
+  Communicator world = Context::from_environment(kOnMpi).world();
+  const pid_t child = fork();
+  if (child == 0) std::exit(0);
+  int status = -1;
+  EXPECT(waitpid(child, &status, 0) == child && status == 0);
+
+  Communicator group = world.duplicate();
+  check_sum(group);
+  world.barrier();
+  if (world.rank() != 1) {
+    const int stalled[] = {1};
+    group = group.shrink({.exclude = stalled});
+    EXPECT(group.size() == 2 && check_sum(group).transport == "mpi");
+  }
+  world.barrier();
 }
 
 // The launcher ends rank 1 once rank 0 has exited.

@@ -96,6 +96,7 @@ int main(int argc, char** argv) {
       {"late", start_too_late},
       {"fallback", fall_back_from_tcp},
       {"own", own_mpi},
+      {"fork", fork_and_shrink},
       {"hung", exit_beside_a_hung_rank}};
   try {
     EXPECT(argc == 2);

@@ -24,6 +24,7 @@ void start_during_a_transfer();
 void start_too_late();
 void fall_back_from_tcp();
 void own_mpi();
+void fork_and_shrink();
 void exit_beside_a_hung_rank();
 
 // Returns this process's rank in MPI_COMM_WORLD.
