@@ -19,6 +19,7 @@ Tally Accumulator::run(std::span<const MicroBatch> passes, float loss_scale,
   std::vector<Tally> tallies(passes.size());
   for (std::size_t pass = 0; pass < passes.size(); ++pass) {
     begin_pass(pass, pass + 1 == passes.size());
+    zero_ = passes[pass].spare ? -0.0F : 0.0F;
     if (!passes[pass].idle) {
       examples_ = passes[pass].examples;
       tallies[pass] = backward(*this);
@@ -102,7 +103,7 @@ void Accumulator::unused(std::size_t parameter) {
   const bool marked = order_.is_marked(parameter);
   require(!marked, "the gradient of '{}' was marked unused after it had been marked",
           model_.parameters[parameter].name);
-  std::ranges::fill(level(level_, parameter), 0.0F);
+  std::ranges::fill(level(level_, parameter), zero_);
   deliver(parameter);
 }
 

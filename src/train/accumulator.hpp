@@ -15,6 +15,8 @@ using Examples = std::span<const std::uint64_t>;
 struct MicroBatch {
   Examples examples;
   bool idle = false;
+  // It is no part of the sum at all, so its zeros are negative: adding those changes no bit.
+  bool spare = false;
 };
 
 // Runs a step's passes, adds up their gradients in float32, and hands each bucket to the exchange
@@ -62,6 +64,7 @@ class Accumulator final : private Pass {
   Examples examples_;
   int index_ = 0;
   float loss_scale_ = 1;
+  float zero_ = 0;
   int level_ = 0;
   int merges_ = 0;
   bool exchanges_ = false;

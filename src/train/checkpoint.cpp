@@ -208,6 +208,7 @@ void distribute(Replica& replica, const Entry& entry, const Buffer& whole) {
 
 void save_checkpoint(Replica& replica, const std::string& path, const Sampler* sampler,
                      const Notes& notes) {
+  replica.require_whole();
   Team& team = replica.team;
   const std::vector<Entry> entries = entries_of(replica);
   Staging staging(entries.size());
@@ -253,6 +254,7 @@ Notes load_checkpoint(Replica& replica, const std::string& path, Sampler* sample
   team.on_each([&] { progress = read_progress(path, metadata, sampler); });
 
   // Nothing has changed so far, and from here on only the group can fail.
+  replica.standing.whole = false;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     distribute(replica, entries[i], whole_of(entries[i], staging[i]));
   }
@@ -262,6 +264,7 @@ Notes load_checkpoint(Replica& replica, const std::string& path, Sampler* sample
     replica.scaler.clean_updates = progress.clean_updates;
   }
   if (progress.sampler) *sampler = std::move(*progress.sampler);
+  replica.standing = {replica.standing.changes + 1};
   return std::move(progress.notes);
 }
 

@@ -28,6 +28,10 @@ class Compressor {
 
   // Takes this step's errors as the residual. A step that is skipped leaves no trace.
   void commit() { residual_.swap(pending_); }
+  // Goes on from another's residual, or from the errors of the step that it did not commit.
+  void take_over(Compressor& earlier, bool commits) noexcept {
+    residual_.swap(commits ? earlier.pending_ : earlier.residual_);
+  }
   // What this rank has yet to send, in the units of the combined gradient.
   Floats residual(Range range) { return Floats(residual_).subspan(range.first, range.count); }
 

@@ -26,7 +26,7 @@ double Meter::end_step() {
 void Meter::count(const CallReport& report, const Payload& payload) {
   sent_ += report.sent_bytes;
   volume_ += payload.phases * payload.bytes;
-  const std::uint64_t due = payload.share_bytes * payload.phases * (group_.size() - 1);
+  const std::uint64_t due = payload.share_bytes * payload.phases * (size_ - 1);
   if (payload.compressed || (report.sent_bytes > due && !promises_bound(report.algorithm))) {
     optimal_ = false;
   } else if (report.sent_bytes > due) {
@@ -34,11 +34,18 @@ void Meter::count(const CallReport& report, const Payload& payload) {
   }
 }
 
+void Meter::take_over(const Meter& earlier) noexcept {
+  sent_ = earlier.sent_;
+  excess_ = earlier.excess_;
+  earlier_bound_ = earlier.bound();
+  optimal_ = earlier.optimal_;
+}
+
 Traffic Meter::traffic() {
-  std::uint64_t most[] = {sent_, excess_, optimal_ ? 0U : 1U};
+  std::uint64_t most[] = {sent_, excess_, optimal_ ? 0U : 1U, bound()};
   group_.all_reduce(most, Op::max);
   return {.sent_bytes = most[0],
-          .bound_bytes = volume_ - volume_ / group_.size(),
+          .bound_bytes = most[3],
           .optimal = most[2] == 0,
           .excess_bytes = most[1]};
 }

@@ -40,11 +40,17 @@ class Meter {
   }
   void count(const CallReport& report, const Payload& payload);
 
+  // Goes on from the totals of another group's meter.
+  void take_over(const Meter& earlier) noexcept;
+
   // Collective.
   Traffic traffic();
 
  private:
+  std::uint64_t bound() const { return earlier_bound_ + volume_ - volume_ / size_; }
+
   Communicator group_;
+  int size_ = group_.size();
   std::chrono::duration<double> waited_{};
   // What the group's statistics should show.
   std::uint64_t expected_total_ = 0;
@@ -52,6 +58,7 @@ class Meter {
   std::uint64_t excess_ = 0;
   // Bytes times phases, of which the bound is (N-1)/N.
   std::uint64_t volume_ = 0;
+  std::uint64_t earlier_bound_ = 0;
   bool optimal_ = true;
 };
 

@@ -1,6 +1,7 @@
 #include "replica.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -51,9 +52,10 @@ void for_each_averaged(const Model& model, const Use& use) {
 
 }  // namespace
 
-Replica::Replica(const Context& context, Team ranks, Model own_model,
+Replica::Replica(Context own_context, Team ranks, Model own_model,
                  const TrainerOptions& own_options)
-    : team(std::move(ranks)),
+    : context(std::move(own_context)),
+      team(std::move(ranks)),
       model(std::move(own_model)),
       options(own_options),
       layout(layout_of(model, options, team)),
@@ -69,8 +71,13 @@ void Replica::start_from_root() {
   updater.adopt_parameters();
 }
 
+void Replica::require_whole() const {
+  require(standing.whole, "a part of the trainer's state was lost in a failure: load a checkpoint");
+}
+
 StepReport Replica::step(Sampler* sampler, int passes, const Backward& backward) {
   team.group.check();
+  require_whole();
   buffers_before_.take();
   try {
     require(backward != nullptr, "the backward function is empty");
@@ -87,6 +94,7 @@ StepReport Replica::step(Sampler* sampler, int passes, const Backward& backward)
     report.ends_epoch = batch.ends_epoch;
     report.exposed_seconds = meter.end_step();
     if (sampler != nullptr) sampler->next();
+    standing = {standing.changes + 1, report};
     return report;
   } catch (...) {
     team.abort_unless_settled();
@@ -96,22 +104,30 @@ StepReport Replica::step(Sampler* sampler, int passes, const Backward& backward)
   }
 }
 
+// The tree order of any number of ranks starts with that of the greatest power of two among them,
+// so the bits stay the same if the others, which only regroup() can leave over, add nothing.
+int Replica::reproducible_passes() const {
+  const int workers = static_cast<int>(std::bit_floor(static_cast<unsigned>(team.size)));
+  return team.rank < workers ? options.micro_batches / workers : 0;
+}
+
 std::vector<MicroBatch> Replica::cut(const Batch& batch) const {
-  const int own = options.reproducible ? options.micro_batches / team.size : options.accumulation;
+  const int own = options.reproducible ? reproducible_passes() : options.accumulation;
+  const int parts = options.reproducible ? options.micro_batches : team.size * own;
   // The tree and the rounds of sharded gradients need the empty passes too.
   const bool fixed = options.reproducible || options.sharding == Sharding::optimizer_and_gradients;
   std::vector<MicroBatch> passes;
   for (int pass = 0; pass < own; ++pass) {
-    const Examples examples = batch.share(team.rank * own + pass, team.size * own);
+    const Examples examples = batch.share(team.rank * own + pass, parts);
     if (fixed || !examples.empty()) passes.push_back({examples, examples.empty()});
   }
-  if (passes.empty()) passes.push_back({.idle = true});
+  if (passes.empty()) passes.push_back({.idle = true, .spare = options.reproducible});
   return passes;
 }
 
 std::vector<MicroBatch> Replica::count_out(int passes) {
   require(passes >= 0, "a step cannot have {} passes", passes);
-  const int fixed = options.micro_batches / team.size;
+  const int fixed = reproducible_passes();
   require(!options.reproducible || passes == fixed || passes == 0,
           "a reproducible step on {} ranks has {} passes a rank, not {}", team.size, fixed, passes);
   int rounds = std::max(passes, 1);
@@ -119,7 +135,7 @@ std::vector<MicroBatch> Replica::count_out(int passes) {
     meter.wait([&] { return team.group.all_reduce(std::span(&rounds, 1), Op::max); });
   }
   std::vector<MicroBatch> all(passes);
-  all.resize(rounds, {.idle = true});
+  all.resize(rounds, {.idle = true, .spare = options.reproducible && fixed == 0});
   return all;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,11 +17,21 @@
 
 namespace ringfold::train::detail {
 
+// How far a rank has come. After a failure, ranks differ in it by one change at most.
+struct Standing {
+  // Steps of any outcome, and loads.
+  std::uint64_t changes = 0;
+  // If the last change was a step.
+  std::optional<StepReport> last_step;
+  // False once a part of the state is lost or overwritten, until a load has ended.
+  bool whole = true;
+};
+
 // One rank's training state, and the step that advances it. Trainer has the contracts.
 class Replica {
  public:
   // Not collective. The model and the options have been validated.
-  Replica(const Context& context, Team ranks, Model own_model, const TrainerOptions& own_options);
+  Replica(Context own_context, Team ranks, Model own_model, const TrainerOptions& own_options);
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
 
@@ -34,7 +45,9 @@ class Replica {
   Memory memory() const;
 
   bool sharded() const { return options.sharding != Sharding::none; }
+  void require_whole() const;
 
+  const Context context;
   Team team;
   const Model model;
   const TrainerOptions options;
@@ -44,8 +57,10 @@ class Replica {
   Updater updater;
   LossScaler scaler;
   std::uint64_t updates = 0;
+  Standing standing;
 
  private:
+  int reproducible_passes() const;
   std::vector<MicroBatch> cut(const Batch& batch) const;
   std::vector<MicroBatch> count_out(int passes);
   StepReport run(const std::vector<MicroBatch>& passes, const Sampler* sampler,

@@ -36,6 +36,9 @@ class Snapshot {
     }
   }
 
+  // The originals, side by side.
+  Buffer bytes() { return {copy_.data(), copy_.size(), DataType::uint8}; }
+
   void restore() const noexcept {
     const std::byte* next = copy_.data();
     for (const Buffer& original : originals_) {

@@ -3,6 +3,7 @@
 #include "checkpoint.hpp"
 #include "crc64.hpp"
 #include "errors.hpp"
+#include "regroup.hpp"
 #include "replica.hpp"
 #include "validation.hpp"
 
@@ -45,6 +46,18 @@ void Trainer::save(const std::string& path, const Sampler* sampler, const Notes&
 
 Notes Trainer::load(const std::string& path, Sampler* sampler) {
   return detail::allocating([&] { return detail::load_checkpoint(*impl_, path, sampler); });
+}
+
+std::optional<StepReport> Trainer::regroup(Communicator survivors, Sampler* sampler) {
+  return detail::allocating([&] {
+    detail::Team team(impl_->context, std::move(survivors));
+    std::unique_ptr<Impl> next;
+    team.on_each(
+        [&] { next = std::make_unique<Impl>(impl_->context, team, impl_->model, impl_->options); });
+    const std::optional<StepReport> missed = detail::hand_over(*impl_, *next, sampler);
+    impl_ = std::move(next);
+    return missed;
+  });
 }
 
 std::string Trainer::find_drift() { return impl_->find_drift(); }

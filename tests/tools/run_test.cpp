@@ -32,6 +32,23 @@ TEST_CASE("only rank 0 reads standard input") {
   CHECK(shell.file("1").empty());
 }
 
+TEST_CASE("run --min-ranks lets the others go on while enough are left") {
+  const std::string script = R"( -- sh -c 'case $RANK in
+    0) exit 5;;
+    1) until grep -q "rank 0" .err; do sleep 0.01; done; exit 6;;
+    2) until grep -q "rank 1" .err; do sleep 0.01; done; sleep $WAIT; : >finished;; esac')";
+  Shell enough("WAIT=0.1 ringfold run --ranks 3 --min-ranks 1" + script);
+  CHECK(enough.wait() == 0);
+  CHECK(enough.has_file("finished"));
+  Shell too_few("WAIT=300 ringfold run --ranks 3 --min-ranks 2 --grace 0" + script);
+  CHECK(too_few.wait() == 6);
+  CHECK(too_few.all_gone());
+  for (const Shell* shell : {&enough, &too_few}) {
+    CHECK(shell->err() ==
+          "ringfold: rank 0 exited with status 5\nringfold: rank 1 exited with status 6\n");
+  }
+}
+
 TEST_CASE("a failed rank is named, sets the status and ends everyone") {
   const auto [action, status, message] = GENERATE(table<std::string, int, std::string>(
       {{"exit 7", 7, "rank 1 exited with status 7"},

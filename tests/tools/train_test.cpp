@@ -246,9 +246,14 @@ TEST_CASE("train learns with each optimizer and compression", "[unsanitized]") {
   }
 }
 
-TEST_CASE("train counts the steps whose gradient is not finite", "[unsanitized]") {
-  const json result =
-      trained(Synthetic(), "--ranks 2 --epochs 2 --optimizer sgd --learning-rate 1e6");
+TEST_CASE("train that diverges gives its results, and fails", "[unsanitized]") {
+  const Synthetic data;
+  Shell shell(
+      data.with("ringfold train $S --json out.json --ranks 2 --epochs 2 --optimizer sgd "
+                "--learning-rate 1e6"));
+  const json result = json_of(shell, 1);
+  CHECK(result.at("diverged") == true);
+  CHECK_THAT(shell.err(), mentions("training diverged"));
   CHECK(result.at("skipped_steps") > 0);
 }
 

@@ -1,7 +1,7 @@
 ringfold_add_test(
   train
-  SOURCES checkpoint_test.cpp checks_test.cpp optimizer_test.cpp sampler_test.cpp toy.cpp
-          trainer_test.cpp
+  SOURCES checkpoint_test.cpp checks_test.cpp optimizer_test.cpp regroup_test.cpp
+          sampler_test.cpp toy.cpp trainer_test.cpp
   USES ringfold::train)
 
 if(TARGET ringfold_simulated_platform)

@@ -41,6 +41,7 @@ add_library(ringfold_commands STATIC
   train/experiments.cpp
   train/faults.cpp
   train/idx.cpp
+  train/ledger.cpp
   train/mlp.cpp
   train/progress.cpp
   train/recipe.cpp

@@ -98,6 +98,10 @@ Job::Job(const Arguments& arguments) {
     throw usage_error(fmt::format("--ranks {} is no multiple of --nthreads {}", *ranks, threads));
   }
   launch_ = {.ranks = *ranks / threads, .bind = !arguments.has("--no-bind")};
+  if (const auto least = arguments.integer("--min-ranks", 1, *ranks)) {
+    launch_->min_ranks = (*least + threads - 1) / threads;
+    launch_->ranks_end_together = true;
+  }
 }
 
 int Job::local_ranks() const {

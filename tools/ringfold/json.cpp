@@ -194,6 +194,15 @@ std::string to_json(const TrainResult& result) {
                        {"seconds", epoch.seconds},
                        {"examples", epoch.examples}});
   }
+  Json recoveries = Json::array();
+  for (const Recovery& recovery : result.recoveries) {
+    recoveries.push_back({{"lost", recovery.lost},
+                          {"ranks_left", recovery.ranks_left},
+                          {"cause", recovery.cause},
+                          {"epoch", recovery.position.epoch},
+                          {"step", recovery.position.batch},
+                          {"seconds", recovery.seconds}});
+  }
   return dump({{"version", version()},
                {"ranks", result.ranks},
                {"ranks_outnumber_cores", result.ranks_outnumber_cores},
@@ -204,6 +213,7 @@ std::string to_json(const TrainResult& result) {
                {"parameters_hash", fmt::format("{:016x}", result.parameters_hash)},
                {"steps", result.steps},
                {"skipped_steps", result.skipped_steps},
+               {"diverged", result.diverged},
                {"seconds", result.seconds},
                {"seconds_per_epoch", result.seconds_per_epoch},
                {"examples_per_second", result.examples_per_second},
@@ -216,6 +226,7 @@ std::string to_json(const TrainResult& result) {
                {"peak_resident_bytes", result.peak_resident_bytes},
                {"optimizer_bytes", result.memory.optimizer_bytes},
                {"gradient_bytes", result.memory.gradient_bytes},
+               {"recoveries", recoveries},
                {"history", history}});
 }
 

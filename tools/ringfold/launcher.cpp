@@ -21,6 +21,7 @@
 #include <cstring>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "failure.hpp"
 #include "machine.hpp"
@@ -36,6 +37,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kInterruptGrace = 600ms;
 // How long to wait for killed processes; one stuck in the kernel may never go.
 constexpr auto kKillPatience = 10s;
+constexpr auto kTick = 20ms;
+// Ctrl-Z and `fg` reach the processes one by one, so ranks may be seen stopped for a moment.
+constexpr int kStoppedTicks = 25;
 
 // What a rank threw, in memory that it shares with the supervisor.
 using LastWords = std::array<char, 2048>;
@@ -65,6 +69,11 @@ std::string describe_end(int wait_status) {
   if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
   const int signal = WTERMSIG(wait_status);
   return fmt::format("was killed by signal {} ({})", signal, ::strsignal(signal));
+}
+
+bool is_stopped(pid_t child) {
+  siginfo_t info{};
+  return ::waitid(P_PID, child, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid == child;
 }
 
 // A free loopback port. While it is bound the kernel gives it to nobody else, and since it does not
@@ -111,11 +120,12 @@ class Supervisor {
     start_ranks(rank_main);
     while (reap_all()) {
       if (::getppid() != launcher_) kill_within(0ms);
+      if (options_.min_ranks > 0 && !kill_time_) end_stragglers();
       if (running_.empty() && !kill_time_) end_job(SIGTERM);
       if (kill_time_ && Clock::now() >= *kill_time_) {
         if (Clock::now() >= *kill_time_ + kKillPatience) break;
         // Again on every turn, since a process may fork while it is being killed.
-        if (!running_.empty() && status_ == 0) status_ = 128 + stop_signal_;
+        if (!running_.empty() && status_ == 0 && !succeeded_) status_ = 128 + stop_signal_;
         signal_job(SIGKILL);
       }
       await_signal();
@@ -176,9 +186,10 @@ class Supervisor {
   }
 
   void await_signal() {
-    const timespec tick{.tv_nsec = std::chrono::nanoseconds(20ms).count()};
+    const timespec tick{.tv_nsec = std::chrono::nanoseconds(kTick).count()};
     siginfo_t info{};
-    const int signal = ::sigtimedwait(&watched_, &info, kill_time_ ? &tick : nullptr);
+    const int signal =
+        ::sigtimedwait(&watched_, &info, kill_time_ || stopped_ticks_ > 0 ? &tick : nullptr);
     if (signal == SIGCHLD) {
       // When several have ended, the signal names the first, which is the likely cause.
       if (info.si_pid > 0) reap(info.si_pid);
@@ -202,15 +213,45 @@ class Supervisor {
     int wait_status = 0;
     const pid_t pid = ::waitpid(which, &wait_status, WNOHANG);
     const auto ended = running_.extract(pid);
-    if (!ended || wait_status == 0 || status_ != 0) return pid;
-
-    status_ = shell_status(wait_status);
-    if (kill_time_) return pid;  // It was told to end.
-    const int rank = ended.mapped();
-    const char* const words = last_words_[rank].data();
-    complain(*words != '\0' ? words : fmt::format("rank {} {}", rank, describe_end(wait_status)));
-    end_job(SIGTERM);
+    if (!ended || status_ != 0 || succeeded_) return pid;
+    if (wait_status == 0) {
+      ++successes_;
+    } else if (kill_time_) {
+      status_ = shell_status(wait_status);  // It was told to end.
+    } else {
+      on_failure(ended.mapped(), wait_status);
+    }
     return pid;
+  }
+
+  void on_failure(int rank, int wait_status) {
+    const char* const words = last_words_[rank].data();
+    const std::string message =
+        *words != '\0' ? words : fmt::format("rank {} {}", rank, describe_end(wait_status));
+    // Ranks often fail together, with the same words.
+    if (message != std::exchange(last_message_, message)) complain(message);
+    last_failure_ = shell_status(wait_status);
+    if (options_.min_ranks > 0 && options_.ranks - ++failures_ >= options_.min_ranks) return;
+    status_ = last_failure_;
+    end_job(SIGTERM);
+  }
+
+  void end_stragglers() {
+    const bool enough = successes_ >= options_.min_ranks;
+    const bool only_stopped =
+        successes_ + failures_ > 0 &&
+        std::ranges::all_of(running_, [](const auto& one) { return is_stopped(one.first); });
+    stopped_ticks_ = only_stopped ? stopped_ticks_ + 1 : 0;
+    if (running_.empty()) return;
+    if (stopped_ticks_ > kStoppedTicks) {
+      for (const auto& [pid, rank] : running_)
+        complain(fmt::format("rank {} is stopped, and the others have ended; ending it", rank));
+    } else if (!enough || !options_.ranks_end_together) {
+      return;
+    }
+    succeeded_ = enough;
+    if (!enough) status_ = failures_ > 0 ? last_failure_ : kExitFailure;
+    end_job(SIGTERM);
   }
 
   void end_job(int signal) {
@@ -243,6 +284,14 @@ class Supervisor {
   std::optional<Clock::time_point> kill_time_;
   int stop_signal_ = SIGKILL;
   int status_ = 0;
+  // What became of the ranks that have ended.
+  int successes_ = 0;
+  int failures_ = 0;
+  int last_failure_ = 0;
+  std::string last_message_;
+  int stopped_ticks_ = 0;
+  // Whatever becomes of those that still run.
+  bool succeeded_ = false;
 };
 
 int relay_signals(pid_t supervisor, const sigset_t& watched) {

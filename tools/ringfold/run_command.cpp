@@ -29,6 +29,7 @@ int run(const Arguments& arguments) {
   if (const auto grace = arguments.integer("--grace", 0, 86'400)) {
     options.grace = std::chrono::seconds(*grace);
   }
+  options.min_ranks = arguments.integer("--min-ranks", 1, *ranks).value_or(0);
   return launch(options, [&]() -> int { execute(arguments.operands); });
 }
 
@@ -41,6 +42,7 @@ Command run_command() {
       .example = "ringfold run --ranks 4 -- ./train --epochs 3",
       .operand = {Operand::Kind::program, "PROGRAM", "What each rank runs, and its arguments"},
       .flags = {{"-n,--ranks", "N", "How many ranks to start"},
+                {"--min-ranks", "N", "Let the others go on after a failure, while N are left"},
                 {"--no-bind", "", "Do not bind ranks to cores"},
                 {"--grace", "SECONDS", "Time between SIGTERM and SIGKILL when the job ends [3]"}},
       .run = run,

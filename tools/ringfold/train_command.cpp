@@ -21,6 +21,12 @@ TrainPlan parse_plan(const Arguments& arguments) {
                  .resume = arguments.text("--resume")};
   plan.epochs = arguments.integer("--epochs", 1, INT_MAX).value_or(plan.epochs);
   if (const auto steps = arguments.integer("--steps", 1, INT_MAX)) plan.steps = *steps;
+  plan.min_ranks = arguments.integer("--min-ranks", 1, INT_MAX).value_or(0);
+  if (plan.min_ranks > 0 && arguments.integer("--zero", 0, 2) > 0 && !plan.checkpoint) {
+    throw usage_error(
+        "--min-ranks with --zero needs --checkpoint, as a rank takes its share of the optimizer "
+        "with it");
+  }
   if (plan.resume && plan.resume->empty()) {
     if (!plan.checkpoint) throw usage_error("--resume needs a file, or --checkpoint");
     plan.resume = plan.checkpoint;
@@ -67,6 +73,10 @@ std::string summary(const TrainResult& result) {
         fmt::format("Skipped          {} of {}, whose gradient was not finite; lower the rate\n",
                     result.skipped_steps, count_of(result.steps, "step"));
   }
+  if (!result.recoveries.empty()) {
+    text += fmt::format("Ranks left       {} of {}\n", result.recoveries.back().ranks_left,
+                        result.ranks);
+  }
   return text + fmt::format("Parameters hash  {:016x}\n", result.parameters_hash);
 }
 
@@ -87,26 +97,32 @@ int run(const Arguments& arguments) {
   const TrainPlan parsed = parse_plan(arguments);
   arguments.require_different_files({"--json", "--plot", "--checkpoint"});
   arguments.require_different_files({"--json", "--plot", "--resume"});
-  const auto json = job.output_file(arguments, "--json");
-  const auto svg = job.output_file(arguments, "--plot");
+  // Only a check for now: another rank may be the one that writes them.
+  for (const char* flag : {"--json", "--plot"}) job.output_file(arguments, flag);
   if (parsed.checkpoint && job.output_file(arguments, "--checkpoint"))
     check_checkpoint(*parsed.checkpoint, parsed.resume);
   const Workload work(arguments, job);
 
   return work.run(job, [&](const Context& context) {
     Communicator world = context.world();
+    if (parsed.min_ranks > world.size()) {
+      throw usage_error(fmt::format("--min-ranks is {}, but the job has {}", parsed.min_ranks,
+                                    count_of(world.size(), "rank")));
+    }
     Replica replica(context, world, work, work.recipe);
     TrainPlan plan = parsed;
-    plan.prints = world.rank() == 0;
-    if (plan.prints) {
+    plan.prints = true;
+    if (world.rank() == 0) {
       print(fmt::format("{}# Training on {}: {}\n", work.describe(), count_of(world.size(), "rank"),
                         work.recipe.describe()));
-      plan.report = [&](const TrainResult& result) {
-        print(summary(result));
-        if (json) json->write(to_json(result));
-        if (svg) svg->write(plot(result));
-      };
     }
+    plan.report = [&](const TrainResult& result) {
+      print(summary(result));
+      if (const auto path = arguments.text("--json"))
+        OutputFile("--json", *path).write(to_json(result));
+      if (const auto path = arguments.text("--plot"))
+        OutputFile("--plot", *path).write(plot(result));
+    };
     run_training(replica, work, plan);
   });
 }
@@ -124,6 +140,7 @@ Command train_command() {
            {"--checkpoint", "FILE", "Save after each epoch, and at the end"},
            {"--resume", "[FILE]",
             "Go on from this checkpoint [that of --checkpoint, if it exists]"},
+           {"--min-ranks", "N", "Go on without ranks that die or stall, while N are left"},
            {"--plot", "FILE.svg", "Plot accuracy and loss against the epoch"}}),
       .run = run,
   };

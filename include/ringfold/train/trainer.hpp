@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -90,7 +91,7 @@ class RINGFOLD_API Trainer {
   //
   // If it fails, it aborts the group, so that no rank waits. The model, the trainer and the sampler
   // are then as after this rank's last whole step, unless the optimizer is sharded. Another rank
-  // may have finished the step. Collective calls, save() among them, throw on an aborted group.
+  // may have finished the step. Collective calls, save() among them, then throw until regroup().
   StepReport step(Sampler& sampler, const Backward& backward);
 
   // The same for a loader of one's own. Each rank has its own number of passes, which may be 0; in
@@ -111,12 +112,22 @@ class RINGFOLD_API Trainer {
   // options stay this trainer's. With a null sampler the file's position is ignored.
   Notes load(const std::string& path, Sampler* sampler);
 
+  // Moves to the ranks that are left after a failure, as Communicator::shrink() gives them. All get
+  // the model, optimizer, schedule, loss scale and sampler position of the one that had come
+  // furthest. A rank that had not finished that step gets its report. If this throws, nothing has
+  // changed on this rank: shrink again, and call it again. The sampler may be null on all ranks.
+  //
+  // A sharded optimizer has lost a share, so step() and save() throw until load() has succeeded.
+  // The same holds if the failure broke off a load() on every rank. In reproducible mode the bits
+  // stay the same on any number of ranks: the first 2^k of them take the passes, and the rest none.
+  std::optional<StepReport> regroup(Communicator survivors, Sampler* sampler);
+
   // Empty if all ranks agree on parameters, buffers, optimizer, schedule and loss scale. Otherwise
   // it names the first rank and the first thing that differ from rank 0's.
   std::string find_drift();
 
   // The last step's combined gradient, without the loss scale and before clipping, with the
-  // parameters side by side. Zeros before the first step.
+  // parameters side by side. Zeros before the first step, and after regroup().
   std::vector<float> last_gradient();
 
   Traffic traffic();

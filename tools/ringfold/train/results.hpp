@@ -21,7 +21,20 @@ struct EpochResult {
   std::uint64_t examples = 0;
 };
 
+// Ranks that the run went on without.
+struct Recovery {
+  // By their numbers at the start.
+  std::vector<int> lost;
+  int ranks_left = 0;
+  std::string cause;
+  // The batch with which training went on.
+  train::Position position;
+  // From noticing the failure to being ready for that batch.
+  double seconds = 0;
+};
+
 struct TrainResult {
+  // At the start.
   int ranks = 0;
   bool ranks_outnumber_cores = false;
   std::uint64_t parameters = 0;
@@ -34,8 +47,11 @@ struct TrainResult {
 
   // These are of this run alone.
   std::vector<EpochResult> history;
+  std::vector<Recovery> recoveries;
   std::uint64_t steps = 0;
   std::uint64_t skipped_steps = 0;
+  // Whether the last step was one of them.
+  bool diverged = false;
   double seconds = 0;
   double seconds_per_epoch = 0;
   double examples_per_second = 0;

@@ -3,20 +3,46 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <chrono>
 #include <filesystem>
 
 #include "failure.hpp"
+#include "parse.hpp"
+#include "ringfold/error.hpp"
+#include "train/ledger.hpp"
 #include "train/progress.hpp"
 
 namespace ringfold::cli {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 train::Notes notes_for(const Workload& work) {
   return {{"data", fmt::format("{:016x}", work.data.fingerprint)},
           {"recipe", work.recipe.describe()}};
 }
 
-void resume(Replica& replica, const Workload& work, const std::string& path, bool prints) {
+std::string describe(train::Position position) {
+  return fmt::format("after {} and {}", count_of(position.epoch, "epoch"),
+                     count_of(position.batch, "step"));
+}
+
+// Only rank 0 touches the file.
+bool is_saved(const std::string& path, Communicator& group) {
+  std::error_code ignored;
+  bool saved[] = {std::filesystem::exists(path, ignored)};
+  group.broadcast(saved, 0);
+  return saved[0];
+}
+
+void resume(Replica& replica, const Workload& work, const TrainPlan& plan) {
+  const std::string& path = *plan.resume;
+  const bool prints = plan.prints && replica.group.rank() == 0;
+  if (plan.resumes_if_saved && !is_saved(path, replica.group)) {
+    if (prints) print(fmt::format("# There is no {} yet, so this is a fresh start\n", path));
+    return;
+  }
   train::Notes saved = replica.trainer.load(path, &replica.sampler);
   train::Notes own = notes_for(work);
   if (saved["data"] != own["data"])
@@ -24,49 +50,7 @@ void resume(Replica& replica, const Workload& work, const std::string& path, boo
   if (!prints) return;
   if (saved["recipe"] != own["recipe"])
     complain(fmt::format("warning: '{}' was trained otherwise: {}", path, saved["recipe"]));
-  const auto [epoch, batch] = replica.sampler.position();
-  print(fmt::format("# Resumed from {} after {} and {}\n", path, count_of(epoch, "epoch"),
-                    count_of(batch, "step")));
-}
-
-// What the sampler has handed out to reach its position.
-std::uint64_t examples_before(const train::Sampler& sampler) {
-  const auto [epoch, batch] = sampler.position();
-  return epoch * sampler.options().examples + batch * sampler.options().batch;
-}
-
-// Trains to the end of the epoch or of the plan, and adds to the totals.
-EpochResult train_epoch(Replica& replica, const TrainPlan& plan, TrainResult& totals) {
-  const std::uint64_t batches = replica.sampler.batches_in_epoch();
-  Progress progress(plan.prints);
-  EpochResult epoch;
-  train::Tally tally;
-  // Writing a checkpoint or a line holds rank 0 up, which is no part of a step's time.
-  replica.group.barrier();
-  const double start = replica.seconds;
-  for (bool ended = false; !ended && totals.steps < plan.steps; ++totals.steps) {
-    const train::Position at = replica.sampler.position();
-    const train::StepReport report = replica.step();
-    ended = report.ends_epoch;
-    // Each example weighs 1, so this counts what the ranks' passes took.
-    epoch.examples += static_cast<std::uint64_t>(report.total.weight);
-    epoch.epoch = static_cast<double>(at.epoch) +
-                  static_cast<double>(at.batch + 1) / static_cast<double>(batches);
-    totals.exposed_seconds += report.exposed_seconds;
-    totals.buckets = report.buckets;
-    totals.overlapped_buckets += report.overlapped_buckets;
-    if (report.outcome != train::Outcome::updated) {
-      ++totals.skipped_steps;
-      continue;
-    }
-    tally = {tally.loss + report.total.loss, tally.weight + report.total.weight};
-    epoch.loss = tally.loss / tally.weight;
-    progress.show(fmt::format("epoch {} of {}, step {} of {}, loss {:.4f}", at.epoch + 1,
-                              plan.epochs, at.batch + 1, batches, *epoch.loss));
-  }
-  epoch.seconds = highest(replica.group, replica.seconds - start);
-  epoch.test_accuracy = replica.test_accuracy();
-  return epoch;
+  print(fmt::format("# Resumed from {} {}\n", path, describe(replica.sampler.position())));
 }
 
 void print_epoch(const EpochResult& epoch, bool first) {
@@ -79,11 +63,7 @@ void print_epoch(const EpochResult& epoch, bool first) {
 void sum_up(Replica& replica, TrainResult& result) {
   Communicator& group = replica.group;
   std::uint64_t examples = 0;
-  for (const EpochResult& epoch : result.history) {
-    examples += epoch.examples;
-    result.seconds += epoch.seconds;
-  }
-  result.examples_seen += examples;
+  for (const EpochResult& epoch : result.history) examples += epoch.examples;
   if (examples > 0) {
     result.examples_per_second = static_cast<double>(examples) / result.seconds;
     result.seconds_per_epoch =
@@ -105,49 +85,205 @@ void sum_up(Replica& replica, TrainResult& result) {
     group.all_reduce(std::span(figure, 1), Op::max);
 }
 
-void require_within_bound(const train::Traffic& traffic) {
-  if (traffic.excess_bytes == 0) return;
-  throw Failure(
-      fmt::format("a rank sent {} bytes more than its due: {} in all, where the bound is {}",
-                  traffic.excess_bytes, traffic.sent_bytes, traffic.bound_bytes));
+void judge(const TrainResult& result) {
+  if (const train::Traffic& traffic = result.traffic; traffic.excess_bytes != 0) {
+    throw Failure(
+        fmt::format("a rank sent {} bytes more than its due: {} in all, where the bound is {}",
+                    traffic.excess_bytes, traffic.sent_bytes, traffic.bound_bytes));
+  }
+  if (result.diverged) {
+    throw Failure(
+        "training diverged: the last gradient was not finite; lower --learning-rate, or use "
+        "--clip or --warmup-epochs");
+  }
 }
 
-// Only rank 0 touches the file.
-bool is_saved(const std::string& path, Communicator& group) {
-  std::error_code ignored;
-  bool saved[] = {std::filesystem::exists(path, ignored)};
-  group.broadcast(saved, 0);
-  return saved[0];
-}
+// Survivors may have failed at different places in advance(). It keeps its place in the members,
+// and all that it does between steps can be done again, so they go back to the earliest.
+class Run {
+ public:
+  Run(Replica& replica, const Workload& work, const TrainPlan& plan)
+      : replica_(replica),
+        work_(work),
+        plan_(plan),
+        group_(replica.group),
+        ledger_(replica.sampler) {
+    start_.ranks = group_.size();
+    start_.ranks_outnumber_cores = work.first_crowded_size(group_) <= start_.ranks;
+    start_.parameters = count_parameters(layer_widths(work.data, work.recipe.hidden));
+    if (plan.min_ranks > 0 && sharded()) save();
+  }
+
+  TrainResult finish() {
+    for (std::optional<Error> failure;;) {
+      try {
+        if (failure) recover(*failure);
+        advance();
+        return result_;
+      } catch (const Error& error) {
+        const bool of_a_rank = error.code() == ErrorCode::peer_failed ||
+                               error.code() == ErrorCode::timeout ||
+                               error.code() == ErrorCode::aborted;
+        if (plan_.min_ranks == 0 || !of_a_rank || shrinking_) throw;
+        failure = error;
+      }
+    }
+  }
+
+ private:
+  bool prints() const { return plan_.prints && group_.rank() == 0; }
+  bool sharded() const { return work_.recipe.trainer.sharding != train::Sharding::none; }
+  bool has_steps_left() const {
+    return replica_.sampler.position().epoch < plan_.epochs && ledger_.steps() < plan_.steps;
+  }
+  bool has_epoch_to_close() const {
+    return closed_ < ledger_.epochs() && (ledger_.ended() || !has_steps_left());
+  }
+
+  void advance() {
+    if (!reported_) {
+      group_.barrier();
+      while (has_epoch_to_close() || has_steps_left()) {
+        has_epoch_to_close() ? close_epoch() : train_epoch();
+      }
+      report();
+    }
+    // A rank that failed now would have its launcher end rank 0 while that is still writing.
+    group_.barrier();
+    reported_ = true;
+    // So that none leaves while another, not knowing that all is done, may need it to recover.
+    if (plan_.min_ranks > 0) group_.barrier();
+  }
+
+  void train_epoch() {
+    Progress progress(prints());
+    while (!has_epoch_to_close()) {
+      const auto [epoch, batch] = replica_.sampler.position();
+      const double before = replica_.seconds;
+      const train::StepReport report = replica_.step();
+      ledger_.add(report, replica_.seconds - before);
+      if (report.outcome != train::Outcome::updated) continue;
+      progress.show(fmt::format("epoch {} of {}, step {} of {}, loss {:.4f}", epoch + 1,
+                                plan_.epochs, batch + 1, replica_.sampler.batches_in_epoch(),
+                                *ledger_.last().loss));
+    }
+  }
+
+  void close_epoch() {
+    EpochResult& epoch = ledger_.last();
+    epoch.seconds = highest(group_, epoch.seconds);
+    epoch.test_accuracy = replica_.test_accuracy();
+    save();
+    if (prints() && printed_ < ledger_.epochs()) {
+      print_epoch(epoch, ledger_.epochs() == 1);
+      printed_ = ledger_.epochs();
+    }
+    // Writing a checkpoint or a line holds rank 0 up, which is no part of a step's time.
+    group_.barrier();
+    closed_ = ledger_.epochs();
+  }
+
+  void save() {
+    if (plan_.checkpoint)
+      replica_.trainer.save(*plan_.checkpoint, &replica_.sampler, notes_for(work_));
+  }
+
+  void report() {
+    if (ledger_.epochs() == 0) save();
+    if (const std::string drift = replica_.trainer.find_drift(); !drift.empty())
+      throw Failure(drift);
+    result_ = start_;
+    ledger_.fill(result_);
+    result_.recoveries = recoveries_;
+    sum_up(replica_, result_);
+    if (group_.rank() != 0) return;
+    if (plan_.report) plan_.report(result_);
+    reported_ = true;
+  }
+
+  void recover(const Error& failure) {
+    if (announced_ == recoveries_.size()) noticed_ = Clock::now();
+    shrink(failure);
+    bool reported[] = {reported_};
+    group_.all_reduce(reported, Op::max);
+    reported_ = reported[0];
+    if (reported_) return;
+    if (group_.size() < plan_.min_ranks) {
+      throw Failure(fmt::format("{}; that leaves {}, and --min-ranks is {}", failure.what(),
+                                count_of(group_.size(), "rank"), plan_.min_ranks));
+    }
+    if (const auto missed = replica_.trainer.regroup(group_, &replica_.sampler))
+      ledger_.add(*missed, 0);
+    if (sharded()) {
+      replica_.trainer.load(*plan_.checkpoint, &replica_.sampler);
+      ledger_.rewind(replica_.sampler.position());
+    }
+    std::uint64_t closed[] = {std::min<std::uint64_t>(closed_, ledger_.epochs())};
+    group_.all_reduce(closed, Op::min);
+    closed_ = closed[0];
+    announce();
+  }
+
+  void shrink(const Error& failure) {
+    const std::vector<int> before(group_.world_ranks().begin(), group_.world_ranks().end());
+    // Nobody would ever hear that a stalled rank has ended.
+    std::vector<int> stalled;
+    const auto culprit = std::ranges::find(before, failure.culprit());
+    if (failure.code() == ErrorCode::timeout && culprit != before.end()) {
+      stalled.push_back(static_cast<int>(culprit - before.begin()));
+      if (stalled[0] == group_.rank()) throw Failure(failure.what());
+    }
+    shrinking_ = true;
+    group_ = group_.shrink({.exclude = stalled});
+    shrinking_ = false;
+
+    Recovery recovery{.ranks_left = group_.size(), .cause = failure.what()};
+    std::ranges::set_difference(before, group_.world_ranks(), std::back_inserter(recovery.lost));
+    // With the same ranks, the same could happen for ever.
+    if (recovery.lost.empty()) throw Failure(failure.what());
+    recoveries_.push_back(std::move(recovery));
+  }
+
+  void announce() {
+    for (; announced_ < recoveries_.size(); ++announced_) {
+      Recovery& recovery = recoveries_[announced_];
+      recovery.position = replica_.sampler.position();
+      recovery.seconds = std::chrono::duration<double>(Clock::now() - noticed_).count();
+      if (!prints()) continue;
+      std::vector<std::string> lost(recovery.lost.size());
+      std::ranges::transform(recovery.lost, lost.begin(),
+                             [](int rank) { return std::to_string(rank); });
+      complain(fmt::format("{}; going on without rank {}, on {}, from {}{}", recovery.cause,
+                           join(lost, " and rank "), count_of(group_.size(), "rank"),
+                           sharded() ? "the checkpoint " : "", describe(recovery.position)));
+    }
+  }
+
+  Replica& replica_;
+  const Workload& work_;
+  const TrainPlan& plan_;
+  Communicator& group_;
+  TrainResult start_;
+  TrainResult result_;
+  Ledger ledger_;
+  // Epochs that have been evaluated, saved and printed, and the last that this rank printed.
+  std::size_t closed_ = 0;
+  std::size_t printed_ = 0;
+  // Whether this rank knows that the results are written.
+  bool reported_ = false;
+
+  // A failure then is this rank's own end: the others have left it out.
+  bool shrinking_ = false;
+  std::vector<Recovery> recoveries_;
+  std::size_t announced_ = 0;
+  Clock::time_point noticed_;
+};
 
 }  // namespace
 
 void run_training(Replica& replica, const Workload& work, const TrainPlan& plan) {
-  TrainResult result{.ranks = replica.group.size()};
-  result.ranks_outnumber_cores = work.first_crowded_size(replica.group) <= result.ranks;
-  result.parameters = count_parameters(layer_widths(work.data, work.recipe.hidden));
-  if (plan.resume && (!plan.resumes_if_saved || is_saved(*plan.resume, replica.group))) {
-    resume(replica, work, *plan.resume, plan.prints);
-  } else if (plan.resume && plan.prints) {
-    print(fmt::format("# There is no {} yet, so this is a fresh start\n", *plan.resume));
-  }
-  result.examples_seen = examples_before(replica.sampler);
-
-  const auto save = [&] {
-    if (plan.checkpoint) replica.trainer.save(*plan.checkpoint, &replica.sampler, notes_for(work));
-  };
-  while (replica.sampler.position().epoch < plan.epochs && result.steps < plan.steps) {
-    result.history.push_back(train_epoch(replica, plan, result));
-    save();
-    if (plan.prints) print_epoch(result.history.back(), result.history.size() == 1);
-  }
-  if (result.history.empty()) save();
-  if (const std::string drift = replica.trainer.find_drift(); !drift.empty()) throw Failure(drift);
-  sum_up(replica, result);
-  if (plan.report) plan.report(result);
-  // A rank that failed now would have its launcher end rank 0 while that is still writing.
-  replica.group.barrier();
-  require_within_bound(result.traffic);
+  if (plan.resume) resume(replica, work, plan);
+  judge(Run(replica, work, plan).finish());
 }
 
 }  // namespace ringfold::cli

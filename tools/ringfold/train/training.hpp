@@ -17,13 +17,16 @@ struct TrainPlan {
   std::optional<std::string> resume;
   // Whether to start afresh if there is no such file.
   bool resumes_if_saved = false;
-  // Whether this rank prints the epochs and the progress.
+  // If not 0, the run goes on without ranks that fail, while this many are left.
+  int min_ranks = 0;
+  // Whether the group's first rank, whichever that is by then, prints the epochs and the progress.
   bool prints = false;
+  // Called on that rank.
   std::function<void(const TrainResult&)> report;
 };
 
-// Collective. All ranks report the same totals, and then throw a Failure if one sent more than its
-// due.
+// Collective. After the report, it throws a Failure if training diverged or a rank sent more than
+// its due.
 void run_training(Replica& replica, const Workload& work, const TrainPlan& plan);
 
 }  // namespace ringfold::cli
