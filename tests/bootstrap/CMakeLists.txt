@@ -7,9 +7,9 @@ target_link_options(bootstrap_unloaded_module PRIVATE LINKER:--exclude-libs,ALL)
 
 ringfold_add_test(
   bootstrap
-  SOURCES environment_test.cpp exchange_test.cpp hosts_test.cpp jobs.cpp rendezvous_test.cpp
-          store_test.cpp
-  USES ringfold_bootstrap ${CMAKE_DL_LIBS})
+  SOURCES context_test.cpp environment_test.cpp exchange_test.cpp hosts_test.cpp jobs.cpp
+          rendezvous_test.cpp store_test.cpp
+  USES ringfold_bootstrap ringfold::ringfold ${CMAKE_DL_LIBS})
 add_dependencies(bootstrap_test bootstrap_unloaded_module)
 set_source_files_properties(
   rendezvous_test.cpp PROPERTIES COMPILE_DEFINITIONS

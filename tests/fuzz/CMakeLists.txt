@@ -32,6 +32,20 @@ endif()
 ringfold_add_fuzzer(settings USES ringfold_engine ringfold
                     COVERS src/engine/settings.cpp src/engine/transport_kinds.cpp)
 
+# Lifelines need nothing of UCX.
+ringfold_add_fuzzer(handshake USES ringfold_bootstrap ringfold_tcp
+                    COVERS src/base/doorkeeper.cpp src/base/secret.cpp src/bootstrap/claim.cpp
+                           src/bootstrap/client.cpp src/bootstrap/connection.cpp
+                           src/bootstrap/member.cpp src/bootstrap/protocol.cpp
+                           src/bootstrap/server.cpp transports/tcp/line.cpp
+                           transports/tcp/switchboard.cpp transports/ucx/lifelines.cpp)
+if(TARGET fuzz_handshake)
+  target_sources(fuzz_handshake PRIVATE ${root}/transports/ucx/lifelines.cpp)
+endif()
+
+file(GLOB tcp RELATIVE ${root} ${root}/transports/tcp/*.cpp)
+ringfold_add_fuzzer(messages USES ringfold_tcp COVERS ${tcp})
+
 find_package(ZLIB)
 if(ZLIB_FOUND)
   ringfold_add_fuzzer(idx USES ringfold_commands ZLIB::ZLIB
