@@ -60,10 +60,10 @@ std::string host_name() {
 }
 
 std::string host_identity() {
-  std::string boot_id;
-  if (!std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot_id)) {
-    boot_id = host_name();
-  }
+  // Into an array: a stream would take a failed allocation for a failed read.
+  std::array<char, 64> line{};
+  std::ifstream("/proc/sys/kernel/random/boot_id").getline(line.data(), line.size());
+  const std::string boot_id = line[0] != 0 ? line.data() : host_name();
   struct stat network {};
   stat("/proc/thread-self/ns/net", &network);
   return fmt::format("{}/{}", boot_id, network.st_ino);

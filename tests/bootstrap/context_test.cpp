@@ -11,6 +11,7 @@
 #include "tests/bootstrap/jobs.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/job.hpp"
+#include "tests/support/two_hosts.hpp"
 
 namespace {
 
@@ -170,6 +171,24 @@ TEST_CASE("ranks of a store must have the same token, which is not put there") {
     if (odd == "sesame") return start();
     EXPECT(!says(expect_blame(ErrorCode::mismatch, 2, "RINGFOLD_TOKEN", start), "sesame"));
   });
+}
+
+TEST_CASE("a job on one host has no socket but on loopback, whatever its host ids", "[netns]") {
+  const std::string failures = run_on_two_hosts([](const TwoHosts&) {
+    MemoryStore store;
+    SharedCount steps;
+    const std::string inner = run_ranks(5, Ranks::processes, [&](int rank) {
+      const Context context =
+          Context::from_store(store, rank, 5, {.timeout = kHang, .host_id = std::to_string(rank)});
+      steps.meet(5);
+      const std::shared_ptr<void> on_return(nullptr, [&](void*) { steps.meet(5); });
+      if (rank != 0) return;
+      TwoHosts::shell("ss -Hltn | grep -q 127.0.0.1; ! ss -Hatun | grep -v ' 127.0.0.1:'");
+    });
+    expect(inner.empty(), inner, __FILE__, __LINE__);
+  });
+  INFO(failures);
+  CHECK(failures.empty());
 }
 
 TEST_CASE("info tells that there is a token, and not what it is") {

@@ -114,6 +114,18 @@ TEST_CASE("rank 0 reads the terminal, and Ctrl-C stops even ranks that ignore it
   CHECK(shell.all_gone());
 }
 
+TEST_CASE("Ctrl-C stops a job whose rank 0 is waiting for a missing rank") {
+  Shell shell(R"(exec ringfold run --ranks 2 --grace 300 -- sh -c '
+    [ $RANK = 1 ] || exec ringfold bench all_reduce
+    until grep -q ":$(printf %04X $MASTER_PORT) 01" /proc/net/tcp; do sleep 0.01; done
+    : >waiting; exec sleep 300')",
+              Shell::Input::terminal);
+  shell.await_file("waiting");
+  shell.type("\x03");
+  CHECK(shell.wait() == 130);
+  CHECK(shell.all_gone());
+}
+
 TEST_CASE("a program that cannot run is reported once") {
   Shell missing("ringfold run --ranks 4 -- ./absent");
   CHECK(missing.wait() == 127);

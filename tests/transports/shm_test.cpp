@@ -1,12 +1,18 @@
 // What only the shared-memory transport has.
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 
+#include "base/descriptor.hpp"
+#include "base/wire.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/transports/allocated.hpp"
 #include "transports/shm/headroom.hpp"
+#include "transports/shm/shm.hpp"
 
 namespace ringfold::test {
 
@@ -64,6 +70,42 @@ TEST_CASE("the headroom is the least that the host and any control group above l
   write("sys/fs/cgroup/memory/old/memory.usage_in_bytes", "901\n");
   CHECK(headroom() == 0);
   fs::remove_all(root);
+}
+
+TEST_CASE("shm: strangers at the listener disturb nothing") {
+  const Subject shm{"shm", detail::make_shm_transport};
+  const std::string failures = run_unconnected(shm, 2, Ranks::processes, [](Rank& me) {
+    me.make();
+    std::vector<detail::Descriptor> strangers;
+    const auto call_and_say = [&](const void* words, std::size_t bytes) {
+      sockaddr_un name{.sun_family = AF_UNIX};
+      const std::size_t length = me.address_of(0).copy(name.sun_path + 1, sizeof name.sun_path - 1);
+      const int socket = strangers.emplace_back(::socket(AF_UNIX, SOCK_SEQPACKET, 0)).get();
+      EXPECT(::connect(socket, reinterpret_cast<sockaddr*>(&name),
+                       offsetof(sockaddr_un, sun_path) + 1 + length) == 0);
+      EXPECT(bytes == 0 || ::send(socket, words, bytes, 0) > 0);
+    };
+    if (me.rank() == 0) {
+      const rlimit fewer_than_strangers{128, 128};
+      EXPECT(setrlimit(RLIMIT_NOFILE, &fewer_than_strangers) == 0);
+    } else {
+      for (std::size_t count = 0; count < 240; ++count) {
+        call_and_say(Letter{}.contents(), count % 4 == 0 ? count : 0);
+      }
+      // The job's id is no secret. Only root can play another user.
+      if (seteuid(65534) == 0) {
+        const std::string hello = detail::WireWriter().value(me.setup.job_id).value(1).bytes();
+        call_and_say(hello.data(), hello.size());
+        EXPECT(seteuid(getuid()) == 0);
+      }
+    }
+    me.meet_idle();
+    me.connect_to_all();
+    exchange_letters(me, 1, 5);
+    me.meet();
+  });
+  INFO(failures);
+  CHECK(failures.empty());
 }
 
 }  // namespace ringfold::test
