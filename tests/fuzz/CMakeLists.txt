@@ -44,7 +44,8 @@ if(TARGET fuzz_handshake)
 endif()
 
 file(GLOB tcp RELATIVE ${root} ${root}/transports/tcp/*.cpp)
-ringfold_add_fuzzer(messages USES ringfold_tcp COVERS ${tcp})
+ringfold_add_fuzzer(messages USES ringfold_engine ringfold ringfold_tcp
+                    COVERS src/engine/bulletin.cpp ${tcp})
 
 find_package(ZLIB)
 if(ZLIB_FOUND)

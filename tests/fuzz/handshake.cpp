@@ -77,8 +77,8 @@ bool try_server(Script script) {
     const unsigned deed = script.byte();
     Guest& guest = guests[deed / 4 % guests.size()];
     if (deed % 4 == enters) {
-      const int rank = static_cast<signed char>(script.byte());
-      admitted |= guest.enter(claim_of(rank, static_cast<signed char>(script.byte())));
+      const int rank = script.number();
+      admitted |= guest.enter(claim_of(rank, script.number()));
     } else if (deed % 4 == says_frame) {
       const auto kind = static_cast<Message>(script.byte());
       guest.connection.send(pack(kind, script.piece()));

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 
+#include "engine/bulletin.hpp"
 #include "transports/tcp/protocol.hpp"
 #include "transports/tcp/tcp.hpp"
 #include "transports/ucx/protocol.hpp"
@@ -15,7 +16,7 @@ namespace {
 using namespace detail;
 using transport::kMaxMessageBytes;
 
-enum Hearer : char { tcp_link, ucx_link, hearers };
+enum Hearer : char { tcp_link, ucx_link, health, hearers };
 
 // The first three are the peer's, and the others this rank's, on one of a few channels.
 enum Deed : char { says, pads, hangs_up, reads, lands, sends, closes, sleeps, deeds };
@@ -126,6 +127,25 @@ bool try_ucx(Script script) {
   return true;
 }
 
+bool try_bulletins(std::string_view message) try {
+  constexpr int kWorldSize = 5;
+  std::string again;
+  for (const Bulletin& bulletin : parse_bulletins(message, kWorldSize)) again += encode(bulletin);
+  expect(again == message, "a bulletin has one form");
+  return true;
+} catch (const Error& error) {
+  expect(error.code() == ErrorCode::mismatch, "a garbled bulletin is a mismatch");
+  return false;
+}
+
+std::string some_bulletins() {
+  const Error error(ErrorCode::timeout, "rank 2 is late", 2);
+  const Answer answer{1, {{Signature()}}, {{.peers = {0, 4}, .call = "call 3"}}};
+  const Vote vote{1, 1, {.standings = {Standing::present, Standing::ended}, .survivors = {0}}};
+  return encode(Failure{1, 2, error}) + encode(Excuse{error}) + encode(Farewell{1, 9}) +
+         encode(Question{1}) + encode(answer) + encode(vote);
+}
+
 std::string deed(Deed what, int channel, const std::string& details = {}) {
   return static_cast<char>(channel * deeds + what) + details;
 }
@@ -147,6 +167,7 @@ std::vector<std::string> seeds() {
       to(tcp_link, large + deed(reads, 1) + deed(closes, 1) + its_rest +
                        says_frame({1, tcp::Frame::kClosed})),
       to(tcp_link, deed(sends, 0, {2}) + says_frame({0, tcp::Frame::kCreditOnly, 2048})),
+      to(health, some_bulletins()),
       to(ucx_link,
          bytes_of(ucx::Frame{0, 8, 1024}) + '\10' + bytes_of(ucx::Frame{0, 70000}) + '\0'),
   };
@@ -156,7 +177,8 @@ bool try_input(std::string_view input) {
   Script script(input);
   switch (script.byte() % hearers) {
     case tcp_link: return try_tcp(script);
-    default: return try_ucx(script);
+    case ucx_link: return try_ucx(script);
+    default: return try_bulletins(script.rest());
   }
 }
 

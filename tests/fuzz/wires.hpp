@@ -26,6 +26,8 @@ class Script {
     return taken;
   }
   unsigned byte() { return done() ? 0 : static_cast<unsigned char>(take(1).front()); }
+  // From -128 to 127.
+  int number() { return static_cast<int>(byte() ^ 128) - 128; }
   std::string_view piece() { return take(byte()); }
   std::string_view rest() { return take(rest_.size()); }
 
