@@ -41,6 +41,8 @@ struct Script {
   // Ranks also call in overlapping groups, and exit at the first error instead of shrinking.
   bool overlaps = false;
   bool excludes = false;
+  // Otherwise they meet at rank 0.
+  bool by_store = false;
   // For a cut: a bit for each rank on the second host.
   unsigned far_ranks = 0;
 

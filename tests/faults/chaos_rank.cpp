@@ -11,13 +11,12 @@
 #include <vector>
 
 #include "base/digest.hpp"
+#include "tests/api/checks.hpp"
 #include "tests/faults/chaos.hpp"
-#include "tests/support/job.hpp"
 
 namespace ringfold::test::chaos {
 namespace {
 
-using namespace std::chrono_literals;
 using detail::mix;
 
 // Each is long enough that a sound rank on a busy machine does not run into it.
@@ -148,17 +147,29 @@ class Player {
     EXPECT(timer_settime(timer, 0, &once, nullptr) == 0);
   }
 
+  // The trial has a network of its own.
+  const char* address_of(int rank) const {
+    if (script_.first.fault != Fault::cut) return "127.0.0.1";
+    return script_.is_far(rank) ? "10.9.0.2" : "10.9.0.1";
+  }
+
   Communicator start(Store& store) {
     const bool cuts = script_.first.fault == Fault::cut;
     const Options options{
         .transport = script_.transport,
         .algorithm = script_.algorithm,
         .timeout = script_.first.phase == Phase::start_up ? kStartUpTimeout : kHang / 2,
-        .interface_name = cuts ? (script_.is_far(rank_) ? "10.9.0.2" : "10.9.0.1") : "lo",
-        .link_timeout = cuts ? kLinkTimeout : kHang};
+        .interface_name = address_of(rank_),
+        .link_timeout = cuts ? kLinkTimeout : kHang,
+        .token = "of this trial"};
     arm(Phase::start_up);
     try {
-      return Context::from_store(store, rank_, script_.size, options).world();
+      if (script_.by_store) return Context::from_store(store, rank_, script_.size, options).world();
+      set_variable("RANK", std::to_string(rank_).c_str());
+      set_variable("WORLD_SIZE", std::to_string(script_.size).c_str());
+      set_variable("MASTER_ADDR", address_of(0));
+      set_variable("MASTER_PORT", "29500");
+      return Context::from_environment(options).world();
     } catch (const Error& error) {
       if (script_.first.phase != Phase::start_up) throw;
       judge(error);
@@ -248,6 +259,11 @@ class Player {
     if (culprit == Error::kNoRank) return false;
     if (first.fault == Fault::cut && script_.is_far(culprit) != script_.is_far(rank_)) {
       return error.code() == ErrorCode::peer_failed || starts;
+    }
+    // All ranks give one cause then: the unplugged host's own complaint, or both ends of the cut.
+    if (first.fault == Fault::cut && starts) {
+      return script_.is_far(culprit) ||
+             std::string_view(error.what()).find("cannot be reached from") != std::string::npos;
     }
     switch (error.code()) {
       case ErrorCode::peer_failed:

@@ -32,6 +32,7 @@ Script write_script(int trial) {
   script.transport = transports[trial % transports.size()];
   script.algorithm = below(2) == 0 ? "auto" : algorithms[below(algorithms.size())];
   script.excludes = below(2) == 0;
+  script.by_store = below(2) == 0;
 
   constexpr Fault kFaults[] = {Fault::kill,    Fault::kill, Fault::kill,     Fault::exit,
                                Fault::stop,    Fault::stop, Fault::pause,    Fault::leave,
@@ -69,8 +70,9 @@ std::string describe(const Script& script) {
                        one.call);
   };
   return fmt::format("{} ranks on {} by {}{}, far {:b}: {}{}", script.size, script.transport,
-                     script.algorithm, script.overlaps ? " in pairs" : "", script.far_ranks,
-                     strike(script.first), script.second ? ", then " + strike(*script.second) : "");
+                     script.algorithm + (script.by_store ? ", from a store" : ""),
+                     script.overlaps ? " in pairs" : "", script.far_ranks, strike(script.first),
+                     script.second ? ", then " + strike(*script.second) : "");
 }
 
 // Acts from outside on one trial's processes.
