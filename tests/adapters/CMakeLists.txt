@@ -17,4 +17,5 @@ function(add_c_test name)
 endfunction()
 
 add_c_test(c_program environment unique_id store requests errors handles struct_sizes refusal_order)
-add_c_test(c_calls blocking started reductions messages groups memory refusals hosts)
+add_c_test(c_calls blocking started reductions messages groups memory refusals hosts shrinking
+           recorder)

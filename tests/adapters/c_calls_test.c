@@ -144,6 +144,43 @@ static void groups(int rank) {
   CHECK_OK(ringfold_comm_destroy(part));
 }
 
+static void shrinking(int rank) {
+  ringfold_comm copy = NULL;
+  CHECK_OK(ringfold_comm_duplicate(world, &copy));
+  const int middle = 1;
+  ringfold_shrink_options options = RINGFOLD_SHRINK_OPTIONS_INIT;
+  options.exclude_count = 1;
+  ringfold_comm rest = world;
+  CHECK_REFUSED(ringfold_comm_shrink(copy, &options, &rest), "`exclude`");
+  CHECK(rest == NULL);
+  options.exclude = &middle;
+  if (rank == middle) {
+    CHECK(ringfold_comm_shrink(copy, NULL, &rest) == RINGFOLD_ERROR_ABORTED);
+    CHECK(ringfold_last_error_rank() == middle);
+  } else {
+    const int* ranks = NULL;
+    CHECK_OK(ringfold_comm_shrink(copy, &options, &rest));
+    CHECK_OK(ringfold_comm_world_ranks(rest, &ranks));
+    CHECK(ranks[0] == 0 && ranks[1] == 2);
+    CHECK_OK(ringfold_barrier(rest, NULL, NULL));
+  }
+  CHECK_OK(ringfold_comm_destroy(rest));
+  CHECK_OK(ringfold_comm_destroy(copy));
+}
+
+static void recorder(int rank) {
+  (void)rank;
+  CHECK_OK(ringfold_barrier(world, NULL, NULL));
+  char text[256];
+  size_t size = 0;
+  CHECK_OK(ringfold_context_recent_calls(context, NULL, 0, &size));
+  CHECK(size < sizeof text);
+  CHECK_OK(ringfold_context_recent_calls(context, text, size, &size));
+  CHECK(strlen(text) + 1 == size && strstr(text, "call 1: barrier") != NULL);
+  CHECK_OK(ringfold_context_recent_calls(context, text, 6, &size));
+  CHECK(strcmp(text, "group") == 0);
+}
+
 static void memory(int rank) {
   enum { kCount = 1 << 18 };
   void* data = &rank;
@@ -236,7 +273,8 @@ int main(int argc, char** argv) {
     void (*body)(int rank);
   } cases[] = {{"blocking", blocking}, {"started", started}, {"reductions", reductions},
                {"messages", messages}, {"groups", groups},   {"memory", memory},
-               {"refusals", refusals}, {"hosts", hosts}};
+               {"refusals", refusals}, {"hosts", hosts},     {"shrinking", shrinking},
+               {"recorder", recorder}};
   for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; ++i) {
     if (strcmp(argv[1], cases[i].name) != 0) continue;
     chosen = cases[i].body;
