@@ -1,5 +1,6 @@
 #include "engine/courier.hpp"
 
+#include <algorithm>
 #include <thread>
 
 #include "base/clock.hpp"
@@ -59,15 +60,25 @@ void Courier::dispatch(Line& line) const {
       if (bytes > kBatchBytes || !line.channel->writable(bytes)) break;
       batch += *next;
     }
-    line.channel->send({}, reinterpret_cast<const std::byte*>(batch.data()), batch.size(), false);
+    // If this throws, as when a connection cannot be made, it must not do so at every look.
     line.unsent.erase(line.unsent.begin(), next);
+    line.channel->send({}, reinterpret_cast<const std::byte*>(batch.data()), batch.size(), false);
     line.unflushed = true;
   }
 }
 
-bool Courier::holds_up_parting(Line& line) const {
+bool Courier::is_unflushed(Line& line) const {
   if (line.unflushed) line.unflushed = !gone(line) && !line.channel->flushed();
-  const bool behind = line.unflushed || (line.lane == Lane::urgent && !line.unsent.empty());
+  return line.unflushed;
+}
+
+bool Courier::has_backlog() {
+  return std::ranges::any_of(
+      lines_, [this](Line& line) { return is_unflushed(line) || !line.unsent.empty(); });
+}
+
+bool Courier::holds_up_parting(Line& line) const {
+  const bool behind = is_unflushed(line) || (line.lane == Lane::urgent && !line.unsent.empty());
   line.clogged &= behind;
   return behind && !line.clogged;
 }

@@ -34,6 +34,8 @@ class Courier {
   // Also waits, at most so long, until it would arrive even if this process ended.
   void see_off(std::chrono::milliseconds patience);
 
+  bool has_backlog();
+
   void collect(const std::function<void(int peer, std::string_view message)>& receive);
 
  private:
@@ -49,6 +51,7 @@ class Courier {
 
   bool gone(const Line& line) const;
   void dispatch(Line& line) const;
+  bool is_unflushed(Line& line) const;
   bool holds_up_parting(Line& line) const;
 
   const Mesh& mesh_;

@@ -35,7 +35,10 @@ std::optional<int> find_deserter(const Roster& roster, std::uint64_t call) {
   return std::nullopt;
 }
 
-std::optional<int> find_vanished(const Roster& roster) {
+std::optional<int> find_vanished(const Roster& roster, std::uint64_t call) {
+  for (const auto& [peer, departure] : roster.news().departures) {
+    if (departure.farewell.last_finished >= call) return std::nullopt;
+  }
   for (const int peer : roster.members) {
     if (roster.runtime.mesh.is_gone(peer) && !roster.news().departures.contains(peer)) return peer;
   }

@@ -34,8 +34,9 @@ bool has_left(const Roster& roster, int peer, Deadline now);
 // A member that destroyed its communicator without making this collective call.
 std::optional<int> find_deserter(const Roster& roster, std::uint64_t call);
 
-// A member whose link has gone with no word of how far it had come.
-std::optional<int> find_vanished(const Roster& roster);
+// A member whose link has gone with no word of how far it had come, unless another has
+// finished this collective call.
+std::optional<int> find_vanished(const Roster& roster, std::uint64_t call);
 
 // `deed` follows "rank N (on host)". If that rank had just failed, the blame passes to the cause.
 Error accuse(const Roster& roster, ErrorCode code, int peer, std::string_view deed);

@@ -13,6 +13,10 @@ namespace {
 constexpr unsigned kBusyRoundsBetweenInspections = 1024;
 
 constexpr std::chrono::milliseconds kBetweenInterruptions{50};
+constexpr std::chrono::milliseconds kBetweenDeliveries{100};
+
+// A caller that waits in slices is blocked between them too.
+constexpr std::chrono::milliseconds kBetweenSlices{100};
 
 bool has_passed(Deadline time) { return time != Deadline::max() && Clock::now() >= time; }
 
@@ -47,6 +51,7 @@ inline bool Driver::drive_until(Done done, bool background, Deadline until) {
       if (moved) {
         waiter_.reset();
         if (++busy_rounds % kBusyRoundsBetweenInspections == 0) {
+          health_.glance();
           inspect_all();
           if (has_passed(until)) return done();
         }
@@ -85,7 +90,7 @@ void Driver::run(Operation& operation) noexcept {
 }
 
 [[gnu::noinline]] void Driver::see_through(Operation& call) noexcept {
-  call.blocks.store(true, std::memory_order_relaxed);
+  call.blocks_until.store(Deadline::max(), std::memory_order_relaxed);
   admit(call);
   waiter_.reset();
   const Deadline until = interrupted_ ? Clock::now() + kBetweenInterruptions : Deadline::max();
@@ -113,18 +118,33 @@ void Driver::exclusively(const std::function<void()>& chore) noexcept {
   run_through_queue(operation);
 }
 
-void Driver::if_idle(const std::function<void()>& chore) noexcept {
-  if (!has_background_ || !try_take_baton()) return;
-  if (outstanding_ == 0) chore();
-  return_baton();
+void Driver::start_progress_thread() {
+  if (has_background_ && !progress_thread_.joinable()) {
+    progress_thread_ = start_thread("ringfold", [this] { run_in_background(); });
+  }
+}
+
+void Driver::mind_backlog() {
+  if (!health_.has_backlog()) return;
+  const std::lock_guard lock(mutex_);
+  start_progress_thread();
+  backlog_ = true;
+  changed_.notify_all();
+}
+
+void Driver::clear_backlog() noexcept {
+  try {
+    health_.look_around();
+    mind_backlog();
+  } catch (const std::exception&) {
+    // The next call meets the same trouble, and has a caller to tell.
+  }
 }
 
 void Driver::submit(Operation& operation) {
   {
     const std::lock_guard lock(mutex_);
-    if (has_background_ && !progress_thread_.joinable()) {
-      progress_thread_ = start_thread("ringfold", [this] { run_in_background(); });
-    }
+    start_progress_thread();
     enqueue(operation);
   }
   changed_.notify_all();
@@ -161,7 +181,7 @@ void Driver::enqueue(Operation& operation) {
 }
 
 bool Driver::wait(Operation& call, Deadline until) noexcept {
-  call.blocks.store(true, std::memory_order_relaxed);
+  call.blocks_until.store(deadline_after(kBetweenSlices, until), std::memory_order_relaxed);
   if (!interrupted_) return await_until(call, until, true);
   for (bool fresh = true;; fresh = false) {
     if (await_until(call, std::min(until, Clock::now() + kBetweenInterruptions), fresh))
@@ -216,8 +236,15 @@ void Driver::run_in_background() {
       drive_until([&] { return !needed(); }, true);
       return_baton();
       lock.lock();
-    } else {
+    } else if (!backlog_) {
       changed_.wait(lock);
+    } else if (changed_.wait_for(lock, kBetweenDeliveries) == std::cv_status::timeout &&
+               try_take_baton()) {
+      backlog_ = false;
+      lock.unlock();
+      clear_backlog();
+      return_baton();
+      lock.lock();
     }
   }
 }

@@ -44,8 +44,12 @@ class Driver {
 
   // Runs `chore`, which must not throw, under the baton, after all earlier calls were admitted.
   void exclusively(const std::function<void()>& chore) noexcept;
-  // The same if no call is in flight and any thread may use the transports; otherwise nothing.
-  void if_idle(const std::function<void()>& chore) noexcept;
+  // Whether any thread may use the transports.
+  bool has_background() const { return has_background_; }
+
+  // For the holder of the baton. Has the progress thread pass on what Health could not yet tell the
+  // peers, since the program may not call again for a long time.
+  void mind_backlog();
 
  private:
   bool try_take_baton() { return !baton_.exchange(true); }
@@ -57,7 +61,9 @@ class Driver {
   bool await_until(Operation& operation, Deadline until, bool fresh) noexcept;
   bool asked_to_stop() const noexcept;
   void enqueue(Operation& operation);
+  void start_progress_thread();
   void run_in_background();
+  void clear_backlog() noexcept;
 
   template <typename Done>
   bool drive_until(Done done, bool background, Deadline until = Deadline::max());
@@ -88,6 +94,7 @@ class Driver {
   std::mutex mutex_;
   std::condition_variable changed_;
   OperationQueue queue_;
+  bool backlog_ = false;
   bool stopping_ = false;
   std::thread progress_thread_;
 };

@@ -55,12 +55,31 @@ RINGFOLD_HOT const std::byte* Executor::receive(const Port& port, std::size_t by
     if (patience-- == 0) return nullptr;
   }
   if (!task_.signature.matches(message->envelope) || message->bytes != bytes) [[unlikely]] {
-    fail_mismatch(port.peer, Signature(message->envelope), world_rank_, task_.signature, group_);
+    refuse(port, *message);
   }
   if (message->data != nullptr && !message->borrowed && !task_.timed) [[likely]] {
     return message->data;
   }
   return receive_slowly(port, *message, landing);
+}
+
+// Those that its lane has received from before this one have agreed, and may have left since.
+[[gnu::cold, gnu::noinline]] void Executor::refuse(const Port& port,
+                                                   const transport::Message& message) const {
+  std::vector<int> allies;
+  for (const Program::Lane& lane : task_.program->lanes) {
+    std::vector<int> earlier;
+    for (const Step& step : lane.steps) {
+      const auto is_refused = [&](const auto& one) { return one.port.channel == port.channel; };
+      if (std::ranges::any_of(step.receives, is_refused)) {
+        allies = earlier;
+        break;
+      }
+      for (const Program::Receive& taken : step.receives) earlier.push_back(taken.port.peer);
+    }
+  }
+  fail_mismatch(port.peer, Signature(message.envelope), world_rank_, task_.signature, group_,
+                std::move(allies));
 }
 
 [[gnu::noinline]] const std::byte* Executor::receive_slowly(const Port& port,

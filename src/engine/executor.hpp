@@ -80,6 +80,7 @@ class Executor {
               unsigned patience);
   const std::byte* receive(const Port& port, std::size_t bytes, std::byte* landing,
                            unsigned patience);
+  [[noreturn]] void refuse(const Port& port, const transport::Message& message) const;
   const std::byte* receive_slowly(const Port& port, const transport::Message& message,
                                   std::byte* landing);
   bool reduce_and_send(const Step& step, Slice slice, const std::byte** operands);

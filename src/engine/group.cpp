@@ -58,6 +58,8 @@ Group::~Group() {
     runtime_->groups.erase(entry_);
     try {
       runtime_->health.close({roster_.id, collectives_.last_finished(), after}, roster_.members);
+      // Unless the context ends with this group.
+      if (runtime_.use_count() > 1) runtime_->driver.mind_backlog();
     } catch (const std::exception& error) {
       runtime_->log(LogLevel::info, "group {} ends without a farewell: {}", roster_.name,
                     error.what());
@@ -176,7 +178,9 @@ Deadline Group::inspect(Deadline now) noexcept {
   try {
     if (shrinking_ != nullptr) {
       const Deadline next = shrinking_->inspect(now);
-      if (shrinking_->agreed()) end_shrinking(nullptr);
+      if (!shrinking_->agreed()) return next;
+      runtime_->driver.mind_backlog();
+      end_shrinking(nullptr);
       return next;
     }
     if (!failure_) heed_failures();
@@ -195,8 +199,8 @@ Stall::Wait Group::collective_wait(std::span<const int> awaited) const {
           .peers = awaited,
           .timeout = static_cast<CollectiveOperation&>(queue_.front()).call.timeout,
           .call = [&call] { return describe(call); },
-          .number = collectives_.call_number(),
-          .needs_all = !has_root(call.collective())};
+          .signature = &call,
+          .number = collectives_.call_number()};
 }
 
 Deadline Group::watch_collective(Deadline now) {

@@ -144,6 +144,7 @@ class Group {
   // Publishes both.
   std::atomic<DeviceRunner*> device_{nullptr};
 
+  std::atomic<Deadline> next_check_{};
   std::atomic<std::uint64_t> refusals_{0};
   std::atomic<std::uint64_t> splits_{0};
   std::mutex subgroups_mutex_;

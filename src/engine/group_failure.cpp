@@ -15,8 +15,9 @@ namespace ringfold::detail {
 namespace {
 
 constexpr std::size_t kCallsLogged = 8;
+constexpr std::chrono::milliseconds kBetweenChecks{20};
 
-ToldFailure current_failure(const Roster& roster) {
+ToldFailure current_failure(Roster& roster) {
   try {
     try {
       throw;
@@ -69,10 +70,14 @@ void Group::heed_failures() {
 
 void Group::check_with_peers() {
   // Kernels have a watch of their own, and a result that one has delivered stays good.
-  if (failed() || device() != nullptr) return;
-  runtime_->driver.if_idle([this] {
+  if (failed() || device() != nullptr || !runtime_->driver.has_background()) return;
+  // It takes the baton from whichever thread is at work.
+  const Deadline now = Clock::now();
+  if (now < next_check_.load(std::memory_order_relaxed)) return;
+  next_check_.store(now + kBetweenChecks, std::memory_order_relaxed);
+  runtime_->driver.exclusively([this] {
     try {
-      runtime_->health.glance();
+      runtime_->health.look_around();
       detail::heed_failures(roster_, collectives_.last_finished() + 1);
     } catch (...) {
       fail_with_current_error();
@@ -104,7 +109,9 @@ void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
                                   self);
     // The others may still be in a call that was refused here, which has an earlier number.
     from_call = std::min(from_call, collectives_.last_finished() + 1);
-    runtime_->health.tell_failure({roster_.id, from_call, told}, roster_.members);
+    runtime_->health.tell_failure({roster_.id, from_call, told}, roster_.members,
+                                  roster_.news().failures.empty());
+    runtime_->driver.mind_backlog();
     log_last_calls(*runtime_, roster_.name, error.code());
   } catch (const std::exception& untold) {
     runtime_->log(LogLevel::warn, "could not tell the other ranks of a failure: {}", untold.what());
@@ -125,19 +132,38 @@ std::shared_ptr<Group> Group::shrink(const ShrinkOptions& options,
   const std::uint64_t round = ++shrinks_;
   Shrinking shrinking(*this, roster_, round, options, timeout);
   runtime_->driver.run(shrinking);
-  if (shrinking.error != nullptr) throw Error(*shrinking.error);
+  const std::vector<int>& survivors = shrinking.survivors();
+  if (!std::ranges::binary_search(survivors, roster_.rank)) throw Error(*shrinking.error);
 
   // Were two ranks ever to differ on the survivors, their calls would not meet.
   std::uint64_t digest = mix(mix(1, roster_.id), round);
   std::vector<int> members;
-  for (const int rank : shrinking.survivors()) {
+  for (const int rank : survivors) {
     digest = mix(digest, rank);
     members.push_back(roster_.members[rank]);
   }
   const auto rank = std::ranges::find(members, roster_.world_rank()) - members.begin();
-  return make(runtime_, group_id_from(digest),
-              fmt::format("{}/shrunk{}", roster_.name, round == 1 ? "" : fmt::format("#{}", round)),
-              std::move(members), static_cast<int>(rank));
+  const std::string name =
+      roster_.name + (round == 1 ? "/shrunk" : fmt::format("/shrunk#{}", round));
+  auto rest =
+      make(runtime_, group_id_from(digest), name, std::move(members), static_cast<int>(rank));
+
+  // A rank may withdraw when it is too late to leave it out, and must not be waited for.
+  if (shrinking.error != nullptr) {
+    rest->end_with(*shrinking.error);
+    throw Error(*shrinking.error);
+  }
+  for (const int member : survivors) {
+    if (!shrinking.has_withdrawn(member)) continue;
+    runtime_->driver.exclusively([&] {
+      try {
+        runtime_->health.note_farewell(roster_.members[member], {.group = rest->roster_.id});
+      } catch (...) {
+        rest->fail_with_current_error();
+      }
+    });
+  }
+  return rest;
 }
 
 void Group::begin_shrinking(Shrinking& shrinking) {

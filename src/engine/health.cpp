@@ -33,7 +33,7 @@ Health::Health(const Mesh& mesh, std::function<Answer(GroupId)> testify)
 bool Health::job_is_small() const { return peers_.size() <= kSmallJob; }
 
 bool Health::is_near(int peer) const {
-  return peers_[peer].contacted || is_mapped(mesh_.members[peer].transport);
+  return job_is_small() || peers_[peer].contacted || is_mapped(mesh_.members[peer].transport);
 }
 
 void Health::listen() {
@@ -67,8 +67,7 @@ void Health::receive(int peer, Bulletin& bulletin) {
   } else if (auto* excuse = std::get_if<Excuse>(&bulletin)) {
     peers_[peer].excuse = excuse->error;
   } else if (auto* farewell = std::get_if<Farewell>(&bulletin)) {
-    File& file = file_of(farewell->group);
-    if (!file.own_farewell) file.news.departures.try_emplace(peer, *farewell, Clock::now());
+    note_farewell(peer, *farewell);
   } else if (auto* question = std::get_if<Question>(&bulletin)) {
     const auto file = files_.find(question->group);
     if (file != files_.end() && file->second.own_farewell) {
@@ -86,6 +85,11 @@ void Health::receive(int peer, Bulletin& bulletin) {
     File& file = file_of(vote->group);
     if (!file.own_farewell) file.news.votes[{peer, vote->round % 2 != 0}] = *vote;
   }
+}
+
+void Health::note_farewell(int peer, const Farewell& farewell) {
+  File& file = file_of(farewell.group);
+  if (!file.own_farewell) file.news.departures.try_emplace(peer, farewell, Clock::now());
 }
 
 Health::File& Health::file_of(GroupId group) {
@@ -112,11 +116,9 @@ const Health::News& Health::open(GroupId group) {
 void Health::close(const Farewell& farewell, std::span<const int> members) {
   files_[farewell.group] = {.own_farewell = farewell};
   shelve(farewell.group);
-  // The context usually ends with the world, and a closed listener tells strangers enough.
-  const bool tells_all = job_is_small() && farewell.group != kWorldId;
   const std::string record = encode(farewell);
   for (const int peer : members) {
-    if ((tells_all || is_near(peer)) && !courier_.overdue(peer)) {
+    if (is_near(peer) && !courier_.overdue(peer)) {
       courier_.post(peer, Lane::routine, record);
     }
   }
@@ -126,12 +128,17 @@ void Health::close(const Farewell& farewell, std::span<const int> members) {
   courier_.see_off(kFarewellPatience);
 }
 
-void Health::tell_failure(const Failure& failure, std::span<const int> members) {
+void Health::tell_failure(const Failure& failure, std::span<const int> members, bool first) {
   const std::string record = encode(failure);
-  for (const int peer : members) courier_.post(peer, Lane::urgent, record);
+  // Descriptors may run out on the way through the others.
+  for (const bool near : {true, false}) {
+    for (const int peer : members) {
+      if (is_near(peer) == near && (near || first)) courier_.post(peer, Lane::urgent, record);
+    }
+  }
   const std::string excuse = encode(Excuse{failure.error});
   for (int peer = 0; peer < std::ssize(peers_); ++peer) {
-    if ((!job_is_small() && !is_near(peer)) || courier_.overdue(peer)) continue;
+    if (!is_near(peer) || courier_.overdue(peer)) continue;
     courier_.post(peer, Lane::routine, excuse);
     has_excuse_ = peers_[peer].holds_our_excuse = true;
   }

@@ -55,10 +55,15 @@ class Health {
   // The news of a group, which stays where it is until close().
   const News& open(GroupId group);
   void close(const Farewell& farewell, std::span<const int> members);
+  void note_farewell(int peer, const Farewell& farewell);
 
   // These two wait a moment, at most, for the message to leave, since the caller may exit next.
-  void tell_failure(const Failure& failure, std::span<const int> members);
+  // Only the `first` to know of a failure makes new connections for it.
+  void tell_failure(const Failure& failure, std::span<const int> members, bool first);
   void see_off();
+
+  // Some message still needs this process to help it on its way. Look around until none does.
+  bool has_backlog() { return courier_.has_backlog(); }
 
   void tell(const Vote& vote, std::span<const int> members);
 
@@ -92,6 +97,7 @@ class Health {
   File& file_of(GroupId group);
   void shelve(GroupId group);
   void receive(int peer, Bulletin& bulletin);
+  // Telling it something costs no connection that matters.
   bool is_near(int peer) const;
 
   const Mesh& mesh_;

@@ -21,13 +21,24 @@ CallHistory own_history(const Roster& roster, const Signature& call) {
   return call.on_device() ? CallHistory{{call.shared()}} : roster.recorder.history();
 }
 
-// A message tells of one call of a rank that may never answer.
-void add_evidence(CallHistory& history, const Signature& call) {
-  const auto is_older = [&](const Signature& known) {
-    return call.on_device() ? known.number() != call.number()
-                            : known.on_device() || known.precedes(call);
+// Messages tell of one call of ranks that may never answer, or have run far ahead.
+void add_evidence(Histories& histories, Roster& roster, const Disagreement& disagreement) {
+  const Signature& ours = disagreement.ours;
+  const auto add = [&](int peer, const Signature& call) {
+    std::vector<Signature>& known = histories[peer].calls;
+    const auto is_it = [&](const Signature& one) { return one.number() == call.number(); };
+    if (!ours.precedes(call) && std::ranges::none_of(known, is_it))
+      histories[peer] = {{call.shared()}};
   };
-  if (std::ranges::all_of(history.calls, is_older)) history = {{call}};
+  if (disagreement.theirs) add(disagreement.peer, *disagreement.theirs);
+  if (ours.on_device()) return;
+  for (const int ally : disagreement.allies) {
+    if (ally != disagreement.peer) add(ally, ours);
+  }
+  for (const Port& port : roster.lookouts()) {
+    const transport::Message* message = port.channel->poll();
+    if (message != nullptr) add(port.peer, Signature(message->envelope));
+  }
 }
 
 }  // namespace
@@ -56,7 +67,7 @@ void compare_calls(const Roster& roster, std::span<const int> peers, const Signa
   }
 }
 
-ToldFailure hold_inquest(const Roster& roster, const Disagreement& disagreement) {
+ToldFailure hold_inquest(Roster& roster, const Disagreement& disagreement) {
   const Signature& ours = disagreement.ours;
   const std::optional<Signature>& theirs = disagreement.theirs;
   // No other rank can speak to a count that only a pair knows, and a device keeps no history.
@@ -81,7 +92,7 @@ ToldFailure hold_inquest(const Roster& roster, const Disagreement& disagreement)
       if (!history.calls.empty()) histories[peer] = history;
       awaits |= !has_left(roster, peer, now);
     }
-    if (theirs) add_evidence(histories[disagreement.peer], theirs->shared());
+    add_evidence(histories, roster, disagreement);
 
     const std::optional<Verdict> verdict = weigh_histories(histories, roster.size(), roster.name);
     const bool over = !awaits || now - began >= kLongestInquest;

@@ -21,6 +21,6 @@ void compare_calls(const Roster& roster, std::span<const int> peers, const Signa
                    Deadline now);
 
 // Asks all members for their last calls, and waits until a majority agrees, or for a good second.
-ToldFailure hold_inquest(const Roster& roster, const Disagreement& disagreement);
+ToldFailure hold_inquest(Roster& roster, const Disagreement& disagreement);
 
 }  // namespace ringfold::detail

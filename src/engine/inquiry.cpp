@@ -30,6 +30,8 @@ enum class Ground {
   unheard,
   // It waits in another call.
   elsewhere,
+  // Its message is still on the way.
+  finished,
   // It waits in the same one.
   present,
 };
@@ -66,11 +68,8 @@ class Trail {
     });
 
     Finding finding;
-    for (const Suspect& suspect : suspects_) {
-      finding.settled &= suspect.ground != Ground::unheard;
-      finding.absence |= suspect.ground == Ground::silent || suspect.ground == Ground::idle ||
-                         suspect.ground == Ground::elsewhere;
-    }
+    finding.absence = absence_ && !finished_;
+    for (const Suspect& suspect : suspects_) finding.settled &= suspect.ground != Ground::unheard;
     if (suspects_.empty()) return finding;
     const Suspect& first = suspects_.front();
     finding.settled |= first.ground < Ground::unheard;
@@ -96,6 +95,7 @@ class Trail {
     if (date >= inquiry_.began) return weigh(lead, answer);
     const Deadline silent_since = std::max(asked, inquiry_.waiting_since);
     if (now_ - silent_since >= inquiry_.grace) {
+      absence_ = true;
       return suspects_.push_back({Ground::silent, lead.rank, lead});
     }
     suspects_.push_back({Ground::unheard, silent_since.time_since_epoch().count(), lead});
@@ -107,6 +107,17 @@ class Trail {
     const auto same = std::find_if(answer.waits.begin(), answer.waits.end(), [&](const auto& wait) {
       return is_same_queue(wait, *lead.wait);
     });
+    if (inquiry_.call != nullptr && is_same_queue(*lead.wait, own_wait_)) {
+      const auto is_due = [&](const Signature& made) {
+        return !made.on_device() && !made.precedes(*inquiry_.call);
+      };
+      const bool begun = std::ranges::any_of(answer.history.calls, is_due);
+      absence_ |= !begun;
+      if (begun && same == answer.waits.end()) {
+        finished_ = true;
+        return suspects_.push_back({Ground::finished, lead.rank, lead});
+      }
+    }
     if (same != answer.waits.end()) {
       suspects_.push_back({Ground::present, same->waited_ms, lead, &*same});
       return add_leads(lead.rank, *same);
@@ -140,6 +151,7 @@ class Trail {
       case Ground::elsewhere:
         return fmt::format("{}; it waits in {} instead, and the waits form a circle", text,
                            suspect.own_wait->call);
+      case Ground::finished: return text + "; it has finished that call, so the link must be slow";
       case Ground::present: break;
     }
     return fmt::format("{}; it has been waiting in {} for only {:.3g} s", text,
@@ -167,6 +179,8 @@ class Trail {
   std::set<int> seen_;
   std::vector<Lead> leads_;
   std::vector<Suspect> suspects_;
+  bool absence_ = false;
+  bool finished_ = false;
 };
 
 }  // namespace

@@ -15,6 +15,8 @@ class Roster;
 
 struct Inquiry {
   WaitKind kind = WaitKind::transfer;
+  // Of a host collective.
+  const Signature* call = nullptr;
   // World ranks.
   std::span<const int> awaited;
   Deadline waiting_since;
@@ -30,7 +32,7 @@ struct Finding {
   bool settled = true;
   // A world rank. There is none if the trail leads beyond the ranks that may be asked.
   int culprit = Error::kNoRank;
-  // Some rank on the trail has not made the call.
+  // Some rank on the trail has not begun the host collective, or is silent, and none has finished.
   bool absence = false;
   // Follows the complaint, such as "; it is stopped, or busy outside ringfold".
   std::string explanation;

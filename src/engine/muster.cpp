@@ -151,17 +151,18 @@ bool Muster::step(bool may_propose) {
 }
 
 Muster::Outcome Muster::advance(bool may_propose) {
-  for (int peer = 0; peer < size_; ++peer) {
+  for (const int peer : candidates()) {
     const std::optional<Ballot>& theirs = heard_[peer];
-    if (theirs && !is_lost(peer)) own_.leader = std::max(own_.leader, theirs->leader);
+    if (theirs) own_.leader = std::max(own_.leader, theirs->leader);
   }
   while (own_.leader < rank_ && is_lost(own_.leader)) ++own_.leader;
-  if (own_.leader > rank_ || is_disowned()) return Outcome::left_out;
+  if (own_.leader > rank_) return Outcome::left_out;
   for (const std::optional<Ballot>& theirs : heard_) {
     if (!theirs || theirs->proposer != own_.leader) continue;
     own_.proposer = theirs->proposer;
     own_.survivors = theirs->survivors;
   }
+  if (is_disowned()) return Outcome::left_out;
   if (may_propose && own_.leader == rank_ && own_.proposer != rank_) propose();
   return fate_of_proposal();
 }

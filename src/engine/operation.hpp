@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "base/clock.hpp"
 #include "engine/signature.hpp"
 #include "ringfold/error.hpp"
 #include "ringfold/request.hpp"
@@ -46,13 +47,15 @@ struct Operation {
   const Error* error = nullptr;
   // Publishes the report and the error.
   std::atomic<bool> done{false};
-  // A thread has stopped to wait for it.
-  std::atomic<bool> blocks{false};
   Kind kind;
 
   // It went through the driver's queue, so another thread may be waiting for it.
   bool queued = false;
   Operation* next;
+  std::atomic<Deadline> blocks_until{};
+
+  // A thread has stopped to wait for it.
+  bool blocks() const { return Clock::now() < blocks_until.load(std::memory_order_relaxed); }
 };
 
 struct CollectiveOperation : Operation {
@@ -83,7 +86,7 @@ class OperationQueue {
 
   bool blocks_a_thread() const {
     for (const Operation* one = first_; one != nullptr; one = one->next) {
-      if (one->blocks.load(std::memory_order_relaxed)) return true;
+      if (one->blocks()) return true;
     }
     return false;
   }

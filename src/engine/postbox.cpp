@@ -151,7 +151,7 @@ Stall::Wait Postbox::wait_of(const Transfer& transfer) const {
 
 void Postbox::report_waits(std::vector<WaitReport>& waits) const {
   for (const Transfer* transfer : unfinished_) {
-    if (transfer->detached || !transfer->blocks.load(std::memory_order_relaxed)) continue;
+    if (transfer->detached || !transfer->blocks()) continue;
     waits.push_back(transfer->stall.report(roster_, wait_of(*transfer), true));
   }
 }

@@ -1,8 +1,13 @@
 #include "engine/shrinking.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "base/errors.hpp"
 #include "engine/roster.hpp"
 #include "engine/runtime.hpp"
+#include "engine/stall.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -33,6 +38,14 @@ Shrinking::Shrinking(Group& on, const Roster& roster, std::uint64_t round,
 bool Shrinking::hear_ballots() {
   bool news = false;
   const auto& votes = roster_.news().votes;
+  // Trying again must not make a second group beside one that has gone on without this rank.
+  for (const auto& [voter, vote] : votes) {
+    const std::vector<int>& earlier = vote.ballot.survivors;
+    if (vote.round < round_ && !earlier.empty() &&
+        !std::ranges::binary_search(earlier, roster_.rank)) {
+      fail_left_out();
+    }
+  }
   for (int rank = 0; rank < roster_.size(); ++rank) {
     const auto found = votes.find({roster_.members[rank], round_ % 2 != 0});
     if (found == votes.end() || found->second.round != round_) continue;
@@ -97,8 +110,17 @@ Deadline Shrinking::inspect(Deadline now) {
     roster_.runtime.health.see_off();
     return {};
   }
+  warn_if_long(now);
   const Deadline deadline = deadline_after(timeout_, patient_since_);
   return now < proposes_from ? std::min(deadline, proposes_from) : deadline;
+}
+
+void Shrinking::warn_if_long(Deadline now) {
+  if (now < std::max(began_ + kFirstWarning, next_warning_)) return;
+  next_warning_ = now + kWarnEvery;
+  roster_.runtime.log(LogLevel::warn, "the shrinking of group {} has waited {:.0f} s for rank {}",
+                      roster_.name, std::chrono::duration<double>(now - began_).count(),
+                      fmt::join(report().peers, ", "));
 }
 
 void Shrinking::tell(const Ballot& ballot) {

@@ -33,11 +33,13 @@ class Shrinking : public Operation {
 
   // In the group's numbering.
   const std::vector<int>& survivors() const { return muster_.ballot().survivors; }
+  bool has_withdrawn(int rank) const { return heard_[rank] && heard_[rank]->withdrawn; }
 
  private:
   bool hear_ballots();
   // Returns false if there are departures to note at the next look.
   bool note_departures();
+  void warn_if_long(Deadline now);
   void tell(const Ballot& ballot);
   [[noreturn]] void fail_left_out() const;
 
@@ -52,6 +54,7 @@ class Shrinking : public Operation {
   std::vector<bool> seen_to_leave_;
   Deadline began_;
   Deadline last_look_;
+  Deadline next_warning_;
   Deadline patient_since_;
   int times_out_of_patience_ = 0;
   std::optional<Error> reason_;

@@ -78,9 +78,10 @@ Error describe_mismatch(int peer, const Signature& theirs, int self, const Signa
           fmt::format("rank {} {}", peer, difference(theirs, self, ours, group)), peer};
 }
 
-[[gnu::cold]] void fail_mismatch(int peer, const Signature& theirs, int self, const Signature& ours,
-                                 std::string_view group) {
-  throw Disagreement{describe_mismatch(peer, theirs, self, ours, group), peer, ours, theirs};
+void fail_mismatch(int peer, const Signature& theirs, int self, const Signature& ours,
+                   std::string_view group, std::vector<int> allies) {
+  throw Disagreement(describe_mismatch(peer, theirs, self, ours, group), peer, ours, theirs,
+                     std::move(allies));
 }
 
 }  // namespace ringfold::detail

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "plan/collective.hpp"
 #include "ringfold/error.hpp"
@@ -126,18 +128,20 @@ Error describe_mismatch(int peer, const Signature& theirs, int self, const Signa
 // Two ranks differ. Which of them is to blame is for an inquest to say.
 struct Disagreement : Error {
   Disagreement(const Error& error, int other, const Signature& own_call,
-               const std::optional<Signature>& their_call)
-      : Error(error), peer(other), ours(own_call), theirs(their_call) {}
+               const std::optional<Signature>& their_call, std::vector<int> fitting = {})
+      : Error(error), peer(other), ours(own_call), theirs(their_call), allies(std::move(fitting)) {}
 
   // A world rank.
   int peer;
   Signature ours;
   // If a message of the peer's showed it.
   std::optional<Signature> theirs;
+  // Ranks whose messages have fitted the call.
+  std::vector<int> allies;
 };
 
 // Throws a Disagreement.
 [[noreturn]] void fail_mismatch(int peer, const Signature& theirs, int self, const Signature& ours,
-                                std::string_view group);
+                                std::string_view group, std::vector<int> allies = {});
 
 }  // namespace ringfold::detail

@@ -18,9 +18,6 @@ constexpr Clock::duration kExpectAfter = 50ms;
 constexpr Clock::duration kExpectAnyAfter = 500ms;
 constexpr Clock::duration kLongAfter = 250ms;
 
-constexpr Clock::duration kFirstWarning = 30s;
-constexpr Clock::duration kWarnEvery = 60s;
-
 // How long a rank is given to answer. One that waits does so within a millisecond, if it can run.
 constexpr Clock::duration kVanishedGrace = 500ms;
 constexpr Clock::duration kShortestGrace = 50ms;
@@ -56,14 +53,14 @@ bool Stall::is_long(Deadline now) const {
 Deadline Stall::watch(Roster& roster, const Wait& wait, Deadline now) {
   keep_time(now);
   if (!watch_departures(roster, wait, now)) return {};
-  const Deadline next = wait.needs_all ? watch_vanished(roster, wait, now) : Deadline::max();
+  const Deadline next = wait.needs_all() ? watch_vanished(roster, wait, now) : Deadline::max();
   return std::min(next, watch_lateness(roster, wait, now));
 }
 
 bool Stall::watch_departures(const Roster& roster, const Wait& wait, Deadline now) {
   const Mesh& mesh = roster.runtime.mesh;
   if (now - since_ >= (wait.any_will_do ? kExpectAnyAfter : kExpectAfter)) {
-    const bool all = wait.needs_all && is_long(now) && roster.runtime.health.job_is_small();
+    const bool all = wait.needs_all() && is_long(now) && roster.runtime.health.job_is_small();
     for (const int peer : all ? std::span(roster.members) : wait.peers) {
       if (peer != mesh.rank) mesh.members[peer].link->expect();
     }
@@ -87,10 +84,10 @@ bool Stall::watch_departures(const Roster& roster, const Wait& wait, Deadline no
 // A rank that has vanished may have finished its part first, but not if another has yet to begin.
 Deadline Stall::watch_vanished(const Roster& roster, const Wait& wait, Deadline now) {
   if (now - since_ < kExpectAfter) return since_ + kExpectAfter;
-  const std::optional<int> vanished = find_vanished(roster);
+  const std::optional<int> vanished = find_vanished(roster, wait.number);
   if (!vanished) return Deadline::max();
   if (now - vanished_inquiry_ > 2 * kVanishedGrace) vanished_inquiry_ = now;
-  const Inquiry inquiry{wait.kind,         wait.peers,     since_,
+  const Inquiry inquiry{wait.kind,         wait.signature, wait.peers,         since_,
                         vanished_inquiry_, kVanishedGrace, kMostAskedInPassing};
   if (!follow_waits(roster, inquiry, now).absence) return now + kExpectAfter;
   if (!std::exchange(saw_departure_, true)) return {};
@@ -109,7 +106,8 @@ Deadline Stall::watch_lateness(Roster& roster, const Wait& wait, Deadline now) {
   Finding finding;
   if (!wait.any_will_do || wait.peers.size() == 1) {
     const std::size_t most = warns ? kMostAskedInPassing : roster.runtime.mesh.members.size();
-    finding = follow_waits(roster, {wait.kind, wait.peers, since_, began, grace, most}, now);
+    finding = follow_waits(
+        roster, {wait.kind, wait.signature, wait.peers, since_, began, grace, most}, now);
   }
   if (now < due) return due;
   if (!finding.settled && now < due + 2 * grace) return now + grace / 16;

@@ -14,6 +14,9 @@ namespace ringfold::detail {
 class Roster;
 struct Finding;
 
+inline constexpr std::chrono::seconds kFirstWarning{30};
+inline constexpr std::chrono::seconds kWarnEvery{60};
+
 // How long one call has been kept waiting, and by whom. It is consulted only while the call waits,
 // so a call that runs smoothly never reads the clock.
 class Stall {
@@ -26,9 +29,12 @@ class Stall {
     std::chrono::milliseconds timeout;
     // Such as "call 3 (all_reduce)".
     std::function<std::string()> call;
-    // For a host collective: its number, and whether no rank can finish before all have begun.
+    // Only for a host collective.
+    const Signature* signature = nullptr;
     std::uint64_t number = 0;
-    bool needs_all = false;
+
+    // No rank can finish it before all have begun.
+    bool needs_all() const { return signature != nullptr && !has_root(signature->collective()); }
   };
 
   void note_progress() { since_ = {}; }

@@ -95,9 +95,12 @@ TEST_CASE("a rank that only sends hears of a death or an abort at a later call")
   check_job(2, shm_or_tcp(), body, Ranks::processes);
 }
 
-TEST_CASE("check() hears of another rank's abort with no call in flight") {
+TEST_CASE("check() hears of another rank's abort with no call of its group in flight") {
   check_job_staying(2, shm_or_tcp(), [&](Communicator& world) {
+    Communicator other = subgroup_of(world, {world.rank()});
     if (world.rank() == 0) return world.abort("enough");
+    std::array<int, 1> data{};
+    const Request standing = other.receive_async(data, 0);
     expect_blame(ErrorCode::aborted, 0, "enough", [&] {
       await([&] {
         world.check();
@@ -138,10 +141,11 @@ TEST_CASE("a call in the background is no excuse for being late") {
     if (world.rank() == 2) return;
     Communicator pair = subgroup_of(world, {0, 1});
     if (world.rank() == 1) {
-      const Request standing = world.receive_async(data, 2);
+      Request standing = world.receive_async(data, 2);
+      EXPECT(!standing.wait_for(1ms));
       return told.reach(1);
     }
-    expect_blame(ErrorCode::timeout, 1, "", [&] { pair.barrier({.timeout = 400ms}); });
+    expect_blame(ErrorCode::timeout, 1, "", [&] { pair.barrier({.timeout = 800ms}); });
     told.add();
   });
 }
@@ -240,6 +244,42 @@ TEST_CASE("ranks that all only sent learn of their mismatch at their next call")
       sends_again ? world.broadcast(data, world.rank()) : world.barrier();
     });
     expect_text(error.what(), "call 2 (broadcast)");
+  });
+}
+
+TEST_CASE("ranks that have sent and gone about their work still count in a mismatch") {
+  Options options = shm_or_tcp();
+  options.algorithm = "direct";
+  using Roles = std::pair<int, int>;
+  const Roles roles = GENERATE(Roles{0, 0}, Roles{0, 3}, Roles{3, 2});
+  const int root = roles.first;
+  const int odd = roles.second;
+  SharedCount sent;
+  check_job_staying(4, options, [&](Communicator& world) {
+    const std::vector<int> own(world.rank() == odd ? 5 : 4);
+    std::vector<int> all(4 * own.size());
+    if (world.rank() != root) {
+      world.gather(own, all, root);
+      return sent.add();
+    }
+    sent.reach(3);
+    expect_blame(ErrorCode::mismatch, odd, "count 5", [&] { world.gather(own, all, root); });
+  });
+}
+
+TEST_CASE("more aborts than a peer has room for reach it while their rank is away") {
+  SharedCount aborted;
+  check_job_staying(2, shm_or_tcp(), [&](Communicator& world) {
+    std::vector<Communicator> copies(40);
+    for (Communicator& copy : copies) copy = world.duplicate();
+    if (world.rank() == 0) {
+      for (Communicator& copy : copies) copy.abort("enough");
+      aborted.add();
+      return aborted.reach(2);
+    }
+    aborted.reach(1);
+    expect_blame(ErrorCode::aborted, 0, "enough", [&] { copies.back().barrier(); });
+    aborted.add();
   });
 }
 

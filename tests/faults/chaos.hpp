@@ -55,6 +55,9 @@ struct Logbook {
   std::atomic<int> started;
   // A bit for each member of the group after so many shrinks, as the first to get there saw it.
   std::array<std::atomic<unsigned>, 8> groups;
+  // Ranks that are through, and keep their group until a stopped rank has come back and ended.
+  std::atomic<int> lingering;
+  std::atomic<bool> dismissed;
   std::atomic<int> errors;
   std::atomic<int> calls;
 };

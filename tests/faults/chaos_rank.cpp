@@ -107,7 +107,7 @@ class Player {
     arm(Phase::calls);
     for (; group; ++shrinks_) {
       const std::optional<Error> error = work(group);
-      if (!error) return;
+      if (!error) return linger();
       judge(*error);
       if (script_.overlaps || script_.first.phase == Phase::start_up) return;
       group = shrink(group, *error);
@@ -115,6 +115,12 @@ class Player {
   }
 
  private:
+  void linger() const {
+    if (timeout() != kStopTimeout || is_doomed(rank_)) return;
+    ++logbook_.lingering;
+    while (!logbook_.dismissed) std::this_thread::sleep_for(5ms);
+  }
+
   bool is_victim(Fault fault, int rank) const {
     const auto hits = [&](const Strike& one) { return one.fault == fault && one.victim == rank; };
     return hits(script_.first) || (script_.second && hits(*script_.second));

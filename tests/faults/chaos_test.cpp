@@ -95,7 +95,8 @@ class Director {
       if (script_.first.fault == Fault::pause && count(State::stopped) != 0) {
         std::this_thread::sleep_for(std::chrono::milliseconds(script_.seed % 700));
         signal_all(SIGCONT);
-      } else if (count(State::running) == 0) {
+      } else if (count(State::running) == logbook_.lingering) {
+        logbook_.dismissed = count(State::stopped) == 0;
         signal_all(SIGCONT);
       }
       hung = std::chrono::steady_clock::now() > deadline;

@@ -54,7 +54,9 @@ TEST_CASE("a rank that is excluded or too late is left out, and is told so when 
   check_job_staying(3, shm_or_tcp(), [&](Communicator& world) {
     if (world.rank() == late) {
       through.reach(2);
-      expect_blame(ErrorCode::aborted, late, "left out", [&] { world = world.shrink(); });
+      for (int attempt = 0; attempt < 2; ++attempt) {
+        expect_blame(ErrorCode::aborted, late, "left out", [&] { world = world.shrink(); });
+      }
       return;
     }
     // One rank's word is enough.
