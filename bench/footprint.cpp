@@ -58,7 +58,7 @@ void groups(Communicator& world) {
   for (const bool failing : {false, true}) {
     std::vector<float> data(failing && world.rank() == 0 ? 101 : 100);
     std::vector<Communicator> all(kGroups);
-    double time = -seconds();
+    double time = -processor_seconds();
     for (Communicator& group : all) {
       group = world.duplicate();
       try {
@@ -67,16 +67,16 @@ void groups(Communicator& world) {
         if (!failing) throw;
       }
     }
-    time += seconds();
+    time += processor_seconds();
     const auto grown = static_cast<double>(ringfold::test::resident_kib() - memory);
     const auto opened =
         static_cast<double>(ringfold::test::Footprint().descriptors - before.descriptors);
     world.barrier();
-    time -= seconds();
+    time -= processor_seconds();
     all.clear();
-    time += seconds();
-    report(world, failing ? "a group that fails: time" : "a group: time", 1e6 * time / kGroups,
-           "us");
+    time += processor_seconds();
+    report(world, failing ? "a group that fails: processor time" : "a group: processor time",
+           1e6 * time / kGroups, "us");
     report(world, "  memory", grown / kGroups, "KiB");
     report(world, "  descriptors, of all", opened, "");
   }
