@@ -37,7 +37,8 @@ function(add_pytest name)
   set_tests_properties("torch: ${name}" PROPERTIES LABELS torch TIMEOUT 1500 COST 100)
 endfunction()
 
-add_pytest("calls, groups, errors and endings" async collectives errors groups messages process)
+add_pytest("calls, groups, errors and endings" async collectives errors faults groups messages
+           process)
 add_pytest("the package" package)
 add_pytest("each parallelism matches one process" parallelisms)
 add_pytest("exact training and its checks" sampler loss checks checkpoints)

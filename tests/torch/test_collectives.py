@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch.distributed import ReduceOp
 
 import ringfold
-from ranks import on_ranks, same, values
+from ranks import LONG, on_ranks, run_ranks, same, values
 
 INTEGERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -137,6 +137,34 @@ def test_copies_of_every_type_shape_and_layout(rank, size):
     for turn, (shape, dtype, kind) in enumerate(itertools.product(shapes, dtypes, kinds)):
         check_copies(rank, size, shape, dtype, Layout(kind), asynchronous=turn % 2 == 1)
     check_copies(rank, size, (300, 500), torch.float32, Layout("transposed"), True)
+
+
+@on_ranks(2)
+def test_ddp_broadcasts_a_buffer_of_bool(rank, size):
+    module = torch.nn.Linear(4, 1)
+    module.register_buffer("mask", values(rank, 9, dtype=torch.bool))
+    model = torch.nn.parallel.DistributedDataParallel(module)
+    same(module.mask, values(0, 9, dtype=torch.bool))
+    module.mask.copy_(values(rank + 2, 9, dtype=torch.bool))
+    model(torch.ones(4)).backward()
+    same(module.mask, values(2, 9, dtype=torch.bool))
+
+
+if LONG:
+
+    @pytest.mark.parametrize("transport", ["shm", "tcp"])
+    def test_an_object_of_more_than_2_gib(transport, monkeypatch):
+        monkeypatch.setenv("RINGFOLD_TRANSPORT", transport)
+
+        def body(rank, size):
+            period = bytes(range(251))
+            repeats, rest = divmod(2**31 + 1, len(period))
+            objects = [period * repeats + period[:rest] if rank == 0 else None]
+            dist.broadcast_object_list(objects, 0)
+            assert len(objects[0]) == 2**31 + 1
+            assert objects[0].count(period) == repeats and objects[0].endswith(period[:rest])
+
+        run_ranks(2, body)
 
 
 @on_ranks(2, 3)

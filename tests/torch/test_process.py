@@ -83,7 +83,7 @@ def test_a_harmless_signal_breaks_no_wait_and_its_handler_may_call_collectives(r
 def test_data_loader_workers_do_not_disturb_the_group(rank, size):
     dist.barrier(async_op=True).get_future().wait()
     FORK.current_process()._config["daemon"] = False
-    loader = torch.utils.data.DataLoader(range(8), batch_size=2, num_workers=1)
+    loader = torch.utils.data.DataLoader(range(8), batch_size=2, num_workers=2)
     for step, batch in enumerate(loader):
         dist.all_reduce(batch, async_op=True).wait()
         assert batch.tolist() == [4 * step, 4 * step + 2]

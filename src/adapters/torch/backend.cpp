@@ -11,14 +11,16 @@ namespace ringfold::pytorch {
 
 using Result = Backend::Result;
 
-Backend::Backend(const Communicator& communicator, Timeout timeout)
-    : c10d::Backend(communicator.rank(), communicator.size()), group_(communicator, timeout) {
+Backend::Backend(const Context& context, const Communicator& communicator, Timeout timeout)
+    : c10d::Backend(communicator.rank(), communicator.size()),
+      group_(context, communicator, timeout) {
   init();
 }
 
 c10::intrusive_ptr<Backend> Backend::subgroup(const std::vector<int>& ranks,
                                               const std::string& name, Timeout timeout) try {
-  return c10::make_intrusive<Backend>(group_.communicator().subgroup(ranks, name), timeout);
+  return c10::make_intrusive<Backend>(group_.context(), group_.communicator().subgroup(ranks, name),
+                                      timeout);
 } catch (...) {
   rethrow_for_python();
 }
@@ -31,10 +33,41 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
   const bool chosen = options && (options->timeout != kBackendDefaultTimeout ||
                                   std::getenv("RINGFOLD_TIMEOUT") == nullptr);
   // PyTorch's name for it may differ between ranks, which have made different groups before.
-  auto part = subgroup(ranks, "", chosen ? Timeout(options->timeout) : std::nullopt);
-  part->coalesces_ = coalesces_;
-  if (const auto device = getBoundDeviceId()) part->eagerConnectSingleDevice(*device);
-  return part;
+  return part(ranks, "", chosen ? Timeout(options->timeout) : std::nullopt);
+}
+
+c10::intrusive_ptr<Backend> Backend::part(const std::vector<int>& ranks, const std::string& name,
+                                          Timeout timeout) {
+  auto made = subgroup(ranks, name, timeout);
+  made->coalesces_ = coalesces_;
+  if (const auto device = getBoundDeviceId()) made->eagerConnectSingleDevice(*device);
+  return made;
+}
+
+// The caller says who is left, so there is nothing to agree on.
+c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t>& excluded,
+                                                  int flags,
+                                                  const c10::intrusive_ptr<Options>& options) {
+  constexpr int kShrinkAbort = 1;
+  std::vector<int> ranks;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (std::ranges::count(excluded, rank) == 0) ranks.push_back(rank);
+  }
+  if ((flags & kShrinkAbort) != 0) group_.abort("it is shrinking the group");
+  return part(ranks, "shrunk", options ? Timeout(options->timeout) : group_.timeout());
+}
+
+std::vector<int> Backend::agree_on_lost_ranks(const std::vector<int>& excluded) try {
+  Communicator all = group_.communicator();
+  const Communicator left = all.shrink({.exclude = excluded, .timeout = group_.timeout()});
+  std::vector<int> lost;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (std::ranges::count(left.world_ranks(), all.world_ranks()[rank]) == 0) lost.push_back(rank);
+  }
+  throw_if_interrupted();
+  return lost;
+} catch (...) {
+  rethrow_for_python();
 }
 
 c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions() {

@@ -15,7 +15,8 @@ class Backend final : public c10d::Backend {
  public:
   using Result = c10::intrusive_ptr<c10d::Work>;
 
-  Backend(const Communicator& communicator, Timeout timeout);
+  Backend(const Context& context, const Communicator& communicator, Timeout timeout);
+  Backend(const Context& context, Timeout timeout) : Backend(context, context.world(), timeout) {}
 
   // Until then a batch of messages gives a work for each, as it does on Gloo.
   void stand_in_for_nccl() { coalesces_ = true; }
@@ -24,6 +25,9 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<Backend> subgroup(const std::vector<int>& ranks, const std::string& name,
                                        Timeout timeout);
   Statistics statistics() const { return group_.statistics(); }
+  std::vector<std::string> recent_calls() const { return group_.context().recent_calls(); }
+  // Collective among the ranks that are left. It ends the group, and all get the same answer.
+  std::vector<int> agree_on_lost_ranks(const std::vector<int>& excluded);
 
   const std::string getBackendName() const override { return "ringfold"; }
   c10::intrusive_ptr<Options> getBackendOptions() override;
@@ -88,6 +92,9 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
                                           const std::vector<int>& ranks,
                                           const c10::intrusive_ptr<Options>& options) override;
+  bool supportsShrinking() const override { return true; }
+  c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
+                                           const c10::intrusive_ptr<Options>& options) override;
   void eagerConnectSingleDevice(at::Device device) override {
     if (device.is_cuda()) group_.prepare(device);
   }
@@ -98,6 +105,9 @@ class Backend final : public c10d::Backend {
 
  private:
   Seat seat() const { return {rank_, size_}; }
+  // A subgroup that is set up as this one is.
+  c10::intrusive_ptr<Backend> part(const std::vector<int>& ranks, const std::string& name,
+                                   Timeout timeout);
 
   template <typename CallSettings>
   Result run(const CallSettings& options, c10::function_ref<Job()> make_job) {

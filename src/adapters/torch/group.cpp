@@ -6,9 +6,10 @@
 
 namespace ringfold::pytorch {
 
-Group::Group(Communicator communicator, Timeout timeout)
+Group::Group(Context context, Communicator communicator, Timeout timeout)
     : seat_{communicator.rank(), communicator.size()},
       sequencer_(std::make_shared<Sequencer>(std::move(communicator))),
+      context_(std::move(context)),
       timeout_(timeout_from(timeout)) {
   wind_up_at_exit(sequencer_);
 }
@@ -17,17 +18,26 @@ Group::~Group() {
   if (!birthplace_.is_here()) {
     abandon(sequencer_);
     abandon(lanes_);
+    abandon(context_);
     return;
   }
   const WithoutGil without_gil;
   sequencer_->dismiss_worker();
   sequencer_.reset();
   lanes_.clear();
+  context_.reset();
 }
 
 void Group::check_process() const {
   if (!birthplace_.is_here())
     fail("ringfold: a forked child cannot use its parent's process group");
+}
+
+Context Group::context() const {
+  check_process();
+  const std::lock_guard lock(mutex_);
+  if (!context_) fail("ringfold: the process group has been destroyed");
+  return *context_;
 }
 
 Communicator Group::communicator() const {
@@ -259,6 +269,11 @@ void Group::drain() try {
 
 void Group::close() {
   if (!birthplace_.is_here()) return;
+  if (const WithoutGil without_gil; !sequencer_->drain(deadline_in(kGrace))) {
+    abort("it destroyed the group, and a call that it never waited for is unfinished");
+    TORCH_WARN("ringfold: the group is aborted, as a call was still unfinished ", kGrace.count(),
+               " s after it was destroyed; wait for calls first");
+  }
   try {
     drain();
   } catch (const c10::DistBackendError& error) {
@@ -268,9 +283,11 @@ void Group::close() {
   const WithoutGil without_gil;
   sequencer_->dismiss_worker();
   sequencer_->release_group();
+  std::optional<Context> release_when_unlocked;
   std::map<int, LanePtr> close_when_unlocked;
   const std::lock_guard lock(mutex_);
   lanes_.swap(close_when_unlocked);
+  context_.swap(release_when_unlocked);
 }
 
 }  // namespace ringfold::pytorch

@@ -24,12 +24,13 @@ class Group {
     std::chrono::milliseconds timeout;
   };
 
-  Group(Communicator communicator, Timeout timeout);
+  Group(Context context, Communicator communicator, Timeout timeout);
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
   ~Group();
 
-  // Throws once the group is closed, and in a forked child.
+  // Both throw once the group is closed, and in a forked child.
+  Context context() const;
   Communicator communicator() const;
   std::uint64_t sequence() const { return sequence_; }
   Timeout timeout() const;
@@ -59,6 +60,7 @@ class Group {
   void abort(std::string_view reason);
   // Waits for all collectives, and throws if one has failed on the device.
   void drain();
+  // Gives unfinished collectives on the host a while, and then aborts them.
   void close();
 
  private:
@@ -91,6 +93,7 @@ class Group {
   std::recursive_mutex preparing_;
 
   mutable std::mutex mutex_;
+  std::optional<Context> context_;
   Timeout timeout_;
   std::uint64_t refusals_ = 0;
   // By peer. Without prepare(), a lone message has a lane of two, since making one needs all its

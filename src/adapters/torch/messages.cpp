@@ -18,6 +18,20 @@ Job outline_of(const Message& message) {
       c10d::OpType::RECVANYSOURCE, "ringfold:recvAnySource", {message.tensor}, {message.tensor}};
 }
 
+// The world rank that keeps this one waiting for `peer`, perhaps through others. Messages are timed
+// here and not by the library, so that is asked by way of a call which can only time out.
+int find_culprit(Communicator& group, int peer) {
+  try {
+    const int pair[] = {group.rank(), peer};
+    group.subgroup(pair, "overdue").receive({}, 1, 0, {.timeout = std::chrono::milliseconds(1)});
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::timeout && error.culprit() != Error::kNoRank) {
+      return error.culprit();
+    }
+  }
+  return group.world_ranks()[peer];
+}
+
 class MessageWork final : public Work {
  public:
   MessageWork(const Message& message, Ticket ticket, Timeout timeout)
@@ -97,12 +111,22 @@ class MessageWork final : public Work {
   }
 
   [[noreturn]] void time_out() {
-    const std::string why = c10::str(
-        message_.peer ? c10::str("rank ", *message_.peer, " did not") : "no rank came to",
-        message_.sends ? " receive" : " send", " the message with tag ", message_.tag,
-        " that rank ", rank_, " waited for, within ", timeout_.value_or(kNoTimeout).count(), " ms");
-    if (Communicator group = take_group()) group.abort(why);
-    throw Error(ErrorCode::timeout, why, message_.peer.value_or(-1));
+    Communicator group = take_group();
+    if (!group) throw Error(ErrorCode::aborted, "the wait was interrupted");
+    const std::span<const int> names = group.world_ranks();
+    std::string who = "no rank came to";
+    int culprit = Error::kNoRank;
+    if (const auto peer = message_.peer) {
+      culprit = find_culprit(group, *peer);
+      who = c10::str("rank ", names[*peer], " did not");
+      if (culprit != names[*peer]) who = c10::str("rank ", culprit, " is late, so ", who);
+    }
+    const std::string why =
+        c10::str(who, message_.sends ? " receive" : " send", " the message with tag ", message_.tag,
+                 " that rank ", names[rank_], " waited for, within ",
+                 timeout_.value_or(kNoTimeout).count(), " ms");
+    group.abort(why);
+    throw Error(ErrorCode::timeout, why, culprit);
   }
 
   void wait_for_other_thread(Deadline until) {

@@ -16,6 +16,8 @@ PYBIND11_MODULE(_C, module) {
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
       .def("subgroup", &Backend::subgroup, without_gil)
       .def("stand_in_for_nccl", &Backend::stand_in_for_nccl)
+      .def("recent_calls", &Backend::recent_calls, without_gil)
+      .def("agree_on_lost_ranks", &Backend::agree_on_lost_ranks, without_gil)
       .def("statistics",
            [](const Backend& backend) {
              const ringfold::Statistics totals = backend.statistics();
@@ -39,8 +41,8 @@ PYBIND11_MODULE(_C, module) {
       without_gil);
   module.def(
       "end_threads",
-      [](std::chrono::milliseconds grace) {
-        end_errands(grace);
+      [](bool crashed) {
+        end_errands(crashed ? std::chrono::seconds(0) : kGrace);
         throw_if_interrupted();
       },
       without_gil);

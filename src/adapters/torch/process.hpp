@@ -8,6 +8,9 @@
 
 namespace ringfold::pytorch {
 
+// How long unfinished calls may take once their group is destroyed, or the interpreter exits.
+inline constexpr std::chrono::seconds kGrace{10};
+
 // Something that may be unfinished when the interpreter exits.
 class Business {
  public:

@@ -3,7 +3,6 @@
 #include "adapters/torch/errors.hpp"
 #include "adapters/torch/fresh_store.hpp"
 #include "adapters/torch/interpreter.hpp"
-#include "ringfold/context.hpp"
 
 namespace ringfold::pytorch {
 namespace {
@@ -16,19 +15,19 @@ Options options_with(Timeout timeout) {
 
 Timeout timeout_from(Timeout given) { return given && given->count() <= 0 ? kNoTimeout : given; }
 
-Communicator join_through_store(c10d::Store& store, int rank, int size, Timeout timeout) try {
+Context join_through_store(c10d::Store& store, int rank, int size, Timeout timeout) try {
   FreshStore keys(store, rank, size);
-  Communicator world = Context::from_store(keys, rank, size, options_with(timeout)).world();
+  Context context = Context::from_store(keys, rank, size, options_with(timeout));
   // The store may live in rank 0, which must not exit while another rank still reads it.
-  world.barrier();
+  context.world().barrier();
   throw_if_interrupted();
-  return world;
+  return context;
 } catch (...) {
   rethrow_for_python();
 }
 
-Communicator join_through_launcher(Timeout timeout) try {
-  return Context::from_environment(options_with(timeout)).world();
+Context join_through_launcher(Timeout timeout) try {
+  return Context::from_environment(options_with(timeout));
 } catch (...) {
   rethrow_for_python();
 }

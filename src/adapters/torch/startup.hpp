@@ -5,7 +5,7 @@
 #include <optional>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
-#include "ringfold/communicator.hpp"
+#include "ringfold/context.hpp"
 
 namespace ringfold::pytorch {
 
@@ -15,7 +15,7 @@ using Timeout = std::optional<std::chrono::milliseconds>;
 // In PyTorch, 0 means never.
 Timeout timeout_from(Timeout given);
 
-Communicator join_through_store(c10d::Store& store, int rank, int size, Timeout timeout);
-Communicator join_through_launcher(Timeout timeout);
+Context join_through_store(c10d::Store& store, int rank, int size, Timeout timeout);
+Context join_through_launcher(Timeout timeout);
 
 }  // namespace ringfold::pytorch

@@ -5,12 +5,13 @@ Importing this package loads neither PyTorch nor the library.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
-__all__ = ["Statistics", "register", "replace", "statistics"]
+__all__ = ["Statistics", "recent_calls", "register", "replace", "shrink", "statistics"]
 
 
 class Statistics(NamedTuple):
@@ -43,7 +44,26 @@ def statistics(group: ProcessGroup | None = None) -> Statistics:
     """Raises ValueError if the group, by default that of all ranks, does not use ringfold."""
     from . import _backend
 
-    backend = _backend.backend_of(group)
-    if backend is None:
-        raise ValueError("this process group does not use ringfold")
-    return Statistics(*backend.statistics())
+    return Statistics(*_backend.required_backend_of(group).statistics())
+
+
+def recent_calls(group: ProcessGroup | None = None) -> list[str]:
+    """The flight recorder: this rank's last calls, those in flight included, a line each.
+
+    It covers the groups that share their links with `group`. Any thread may ask, at any time.
+    """
+    from . import _backend
+
+    return _backend.required_backend_of(group).recent_calls()
+
+
+def shrink(group: ProcessGroup | None = None, exclude: Iterable[int] = ()) -> ProcessGroup:
+    """`torch.distributed.shrink_group`, for ranks that do not know which of them are left.
+
+    All that are left call it, and get a group of the same ranks, whoever dies meanwhile. The old
+    group ends. A rank that is stuck is waited for until the timeout, unless any caller lists it in
+    `exclude`, by its number in the group. Raises ValueError if no rank is lost.
+    """
+    from . import _shrinking
+
+    return _shrinking.shrink(group, list(exclude))

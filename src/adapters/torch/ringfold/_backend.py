@@ -48,6 +48,13 @@ def backend_of(group: dist.ProcessGroup | None) -> Backend | None:
     return None
 
 
+def required_backend_of(group: dist.ProcessGroup | None) -> Backend:
+    backend = backend_of(group)
+    if backend is None:
+        raise ValueError("this process group does not use ringfold")
+    return backend
+
+
 def _connect(options: Any, timeout: timedelta | None) -> Backend:
     from ._extension import _C
 

@@ -4,16 +4,12 @@ import atexit
 import json
 import shlex
 import sys
-from datetime import timedelta
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import torch
 import torch.distributed
-
-# How long an exiting script's unfinished calls may take before their groups are aborted.
-_GRACE = timedelta(seconds=10)
 
 
 def _source() -> str:
@@ -59,4 +55,4 @@ __all__ = ["_C"]
 @atexit.register
 def _end_threads() -> None:
     crashed = getattr(sys, "last_value", None) is not None
-    _C.end_threads(timedelta() if crashed else _GRACE)
+    _C.end_threads(crashed)
