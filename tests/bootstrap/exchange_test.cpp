@@ -236,7 +236,8 @@ TEST_CASE("signals do not break a wait") {
   });
 }
 
-TEST_CASE("Ctrl-C ends a wait for missing ranks, whether or not the program handles it") {
+TEST_CASE("Ctrl-C ends a wait for missing ranks, whether or not the program handles it",
+          "[unsanitized]") {
   const Way way = GENERATE(Way::master_ipv4, Way::unique_id, Way::store);
   const int rank = GENERATE(0, 1);
   const bool handled = GENERATE(false, true);

@@ -45,7 +45,8 @@ endif()
 
 file(GLOB tcp RELATIVE ${root} ${root}/transports/tcp/*.cpp)
 ringfold_add_fuzzer(messages USES ringfold_engine ringfold ringfold_tcp
-                    COVERS src/engine/bulletin.cpp ${tcp})
+                    COVERS src/engine/bulletin.cpp src/engine/signature.cpp src/engine/verdict.cpp
+                           ${tcp})
 
 find_package(ZLIB)
 if(ZLIB_FOUND)

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "engine/bulletin.hpp"
+#include "engine/verdict.hpp"
 #include "transports/tcp/protocol.hpp"
 #include "transports/tcp/tcp.hpp"
 #include "transports/ucx/protocol.hpp"
@@ -127,23 +128,36 @@ bool try_ucx(Script script) {
   return true;
 }
 
-bool try_bulletins(std::string_view message) try {
+bool try_bulletins(std::string_view message) {
   constexpr int kWorldSize = 5;
-  std::string again;
-  for (const Bulletin& bulletin : parse_bulletins(message, kWorldSize)) again += encode(bulletin);
-  expect(again == message, "a bulletin has one form");
+  std::vector<Bulletin> bulletins;
+  try {
+    bulletins = parse_bulletins(message, kWorldSize);
+  } catch (const Error& error) {
+    expect(error.code() == ErrorCode::mismatch, "a garbled bulletin is a mismatch");
+    return false;
+  }
+  Histories histories;
+  for (const Bulletin& bulletin : bulletins) {
+    const std::string again = encode(bulletin);
+    expect(encode(parse_bulletins(again, kWorldSize).at(0)) == again,
+           "a bulletin can be passed on");
+    if (const auto* answer = std::get_if<Answer>(&bulletin)) {
+      histories.try_emplace(static_cast<int>(histories.size() % kWorldSize), answer->history);
+    }
+  }
+  const std::optional<Verdict> verdict = weigh_histories(histories, kWorldSize, "world");
+  expect(!verdict || histories.contains(verdict->error.culprit()), "only who was heard is blamed");
   return true;
-} catch (const Error& error) {
-  expect(error.code() == ErrorCode::mismatch, "a garbled bulletin is a mismatch");
-  return false;
 }
 
 std::string some_bulletins() {
   const Error error(ErrorCode::timeout, "rank 2 is late", 2);
-  const Answer answer{1, {{Signature()}}, {{.peers = {0, 4}, .call = "call 3"}}};
+  const Answer answer{1, {{Signature(8, {})}}, {{.peers = {0, 4}, .call = "call 3"}}};
+  const Answer other{1, {{Signature(7, {})}}};
   const Vote vote{1, 1, {.standings = {Standing::present, Standing::ended}, .survivors = {0}}};
   return encode(Failure{1, 2, error}) + encode(Excuse{error}) + encode(Farewell{1, 9}) +
-         encode(Question{1}) + encode(answer) + encode(vote);
+         encode(Question{1}) + encode(answer) + encode(other) + encode(vote);
 }
 
 std::string deed(Deed what, int channel, const std::string& details = {}) {

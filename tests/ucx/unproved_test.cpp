@@ -122,13 +122,17 @@ TEST_CASE("a peer that is killed is gone once expected, whether or not it had co
       send(me, *channel, {1, 8});
       receive(me, *channel, {1, 8});
     }
+    me.show(getpid());
     me.meet();
-    if (me.rank() == 0) std::raise(SIGKILL);
+    while (me.rank() == 0) pause();
+    // Left to kill itself, it might first answer the call that follows.
+    kill(me.shown_by(0), SIGKILL);
     link.expect();
     await_gone(me, link);
     send(me, *channel, {2, kMaxMessageBytes}, Sending::lent);
     // Else a call could succeed though its peer was never there.
-    EXPECT(channel->flushed() == connected && !link.may_be_alive());
+    EXPECT(channel->flushed() == connected);
+    expect(!link.may_be_alive(), link.gone(), __FILE__, __LINE__);
   });
   CHECK(failures == "rank 0 died of signal 9\n");
 }

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -38,6 +39,14 @@ bool readable(const Descriptor& socket, Clock::time_point deadline) {
     const int ready = poll(&watched, 1, static_cast<int>(std::max<long>(left.count(), 0)));
     if (ready >= 0 || errno != EINTR) return ready > 0;
   }
+}
+
+// Any user of the host can call. Across a network, prove Setup::secret instead.
+bool is_own_user(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == geteuid();
 }
 
 class Transport final : public rt::Transport {
@@ -110,10 +119,10 @@ class Transport final : public rt::Transport {
     return send(socket.get(), &hello_, sizeof hello_, MSG_NOSIGNAL) == sizeof hello_;
   }
 
-  // The rank at the other end, or -1 unless it is of this job.
+  // The rank at the other end, or -1 unless it is of this user and job.
   int hear_hello(const Descriptor& socket, Clock::time_point deadline) const {
     Hello theirs;
-    const bool heard = socket.get() >= 0 && readable(socket, deadline) &&
+    const bool heard = is_own_user(socket) && readable(socket, deadline) &&
                        recv(socket.get(), &theirs, sizeof theirs, MSG_DONTWAIT) == sizeof theirs;
     return heard && theirs.job_id == hello_.job_id ? theirs.rank : -1;
   }
