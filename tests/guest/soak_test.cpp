@@ -1,5 +1,5 @@
-// Very many calls of every kind, with memory and descriptors flat. Narrow counters start just below
-// their wrap, so this crosses them all.
+// Very many calls of every kind, with descriptors flat and memory bounded. Narrow counters start
+// just below their wrap, so this crosses them all.
 
 #include <fmt/core.h>
 
@@ -146,8 +146,9 @@ class Soak {
   bool async_ = false;
 };
 
-// Pools fill during the first third. After that, memory may grow by `slack_kib`.
-void soak(const std::string& transport, std::uint64_t calls, long slack_kib) {
+// Private pools fill during the first third. Shared slots follow the most that were ever in flight,
+// which creeps up for far longer, so they are held to a limit instead.
+void soak(const std::string& transport, std::uint64_t calls) {
   CAPTURE(transport, seed());
   MemoryStore store;
   check_ranks(kRanks, Ranks::processes, [&](int rank) {
@@ -155,28 +156,34 @@ void soak(const std::string& transport, std::uint64_t calls, long slack_kib) {
     const Context context = Context::from_store(store, rank, kRanks, on_loopback({transport}));
     Soak soak(context);
     long memory[3];
+    long shared[3];
     Footprint held[3];
     for (std::uint64_t third = 0; third < 3; ++third) {
       while (soak.calls() < calls * (third + 1) / 3) soak.step();
-      memory[third] = resident_kib();
+      memory[third] = status_kib("RssAnon:");
+      shared[third] = status_kib("RssShmem:");
       held[third] = Footprint();
       context.world().barrier();
     }
-    fmt::print(stderr, "{}, rank {}, {} calls: {}, {} and {} KiB; {} descriptors\n", transport,
-               rank, soak.calls(), memory[0], memory[1], memory[2], held[2].descriptors);
+    fmt::print(
+        stderr,
+        "{}, rank {}, {} calls: {}, {} and {} KiB; shared {}, {} and {} KiB; {} descriptors\n",
+        transport, rank, soak.calls(), memory[0], memory[1], memory[2], shared[0], shared[1],
+        shared[2], held[2].descriptors);
     EXPECT(held[2].descriptors == held[0].descriptors && held[2].threads == held[0].threads);
-    EXPECT(memory[2] - memory[0] < slack_kib);
+    EXPECT(memory[2] - memory[0] < 2048);
+    EXPECT(shared[2] < 16 << 10);
   });
 }
 
 TEST_CASE("a short soak gives right results, with flat descriptors and bounded memory") {
   const std::string transport = GENERATE(from_range(guest_transports()));
-  soak(transport, transport == "shm" ? 30'000 : 6'000, 8192);
+  soak(transport, transport == "shm" ? 30'000 : 6'000);
 }
 
-TEST_CASE("ten million mixed calls keep memory and descriptors flat", "[long]") {
+TEST_CASE("ten million mixed calls keep descriptors flat and memory bounded", "[long]") {
   const std::string transport = GENERATE(from_range(guest_transports()));
-  soak(transport, transport == "shm" ? 10'000'000 : 200'000, 2048);
+  soak(transport, transport == "shm" ? 10'000'000 : 200'000);
 }
 
 }  // namespace
