@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -116,6 +117,8 @@ def start(ending, rank, path):
     sys.exit()
 
 
+# Or each exit spends a second on collecting what importing PyTorch made.
+gc.freeze()
 folder = tempfile.mkdtemp()
 for turn in range(int(sys.argv[1])):
     for ending in ENDINGS:
