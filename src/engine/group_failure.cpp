@@ -37,6 +37,7 @@ void log_last_calls(const Runtime& runtime, const std::string& group, ErrorCode 
   const LogLevel level = puzzling ? LogLevel::warn : LogLevel::info;
   if (runtime.log.level() < level) return;
   const std::vector<std::string> calls = runtime.recent_calls();
+  if (calls.empty()) return;
   std::string lines;
   for (std::size_t i = calls.size() - std::min(calls.size(), kCallsLogged); i < calls.size(); ++i) {
     lines += "\n  " + calls[i];

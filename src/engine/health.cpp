@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using Lane = Courier::Lane;
 
 constexpr std::size_t kSmallJob = 32;
-constexpr std::size_t kMostShelved = 1024;
+constexpr std::size_t kMostRemembered = 1024;
 constexpr auto kFailurePatience = 200ms;
 constexpr auto kFarewellPatience = 20ms;
 constexpr auto kBetweenGlances = 4ms;
@@ -62,49 +62,46 @@ bool Health::glance() {
 
 void Health::receive(int peer, Bulletin& bulletin) {
   if (auto* failure = std::get_if<Failure>(&bulletin)) {
-    std::vector<Failure>& known = file_of(failure->group).news.failures;
+    News* const news = news_of(failure->group);
+    if (news == nullptr) return;
+    std::vector<Failure>& known = news->failures;
     if (known.empty() || failure->from_call < known.back().from_call) known.push_back(*failure);
   } else if (auto* excuse = std::get_if<Excuse>(&bulletin)) {
     peers_[peer].excuse = excuse->error;
   } else if (auto* farewell = std::get_if<Farewell>(&bulletin)) {
     note_farewell(peer, *farewell);
   } else if (auto* question = std::get_if<Question>(&bulletin)) {
-    const auto file = files_.find(question->group);
-    if (file != files_.end() && file->second.own_farewell) {
-      courier_.post(peer, Lane::routine, encode(*file->second.own_farewell));
-    }
+    const auto closed = closed_.find(question->group);
+    if (closed != closed_.end()) courier_.post(peer, Lane::routine, encode(closed->second));
     courier_.post(peer, Lane::routine, encode(testify_(question->group)));
   } else if (auto* answer = std::get_if<Answer>(&bulletin)) {
-    File& file = file_of(answer->group);
-    if (!file.open) return;
-    Consultation& consultation = file.news.consultations[peer];
+    News* const news = news_of(answer->group);
+    if (news == nullptr) return;
+    Consultation& consultation = news->consultations[peer];
     consultation = {.answer_date = consultation.asked, .answer = std::move(*answer)};
   } else if (auto* vote = std::get_if<Vote>(&bulletin)) {
     // Its retraction may be held up on the other lane.
     peers_[peer].excuse.reset();
-    File& file = file_of(vote->group);
-    if (!file.own_farewell) file.news.votes[{peer, vote->round % 2 != 0}] = *vote;
+    if (News* const news = news_of(vote->group)) news->votes[{peer, vote->round % 2 != 0}] = *vote;
   }
 }
 
 void Health::note_farewell(int peer, const Farewell& farewell) {
-  File& file = file_of(farewell.group);
-  if (!file.own_farewell) file.news.departures.try_emplace(peer, farewell, Clock::now());
+  News* const news = news_of(farewell.group);
+  if (news != nullptr) news->departures.try_emplace(peer, farewell, Clock::now());
 }
 
-Health::File& Health::file_of(GroupId group) {
-  const auto [file, is_new] = files_.try_emplace(group);
-  if (is_new) shelve(group);
-  return file->second;
-}
-
-void Health::shelve(GroupId group) {
-  shelved_.push_back(group);
-  if (shelved_.size() <= kMostShelved) return;
-  const auto oldest = files_.find(shelved_.front());
-  shelved_.pop_front();
-  if (oldest != files_.end() && !oldest->second.open && oldest->first != group)
-    files_.erase(oldest);
+Health::News* Health::news_of(GroupId group) {
+  if (closed_.contains(group)) return nullptr;
+  if (!files_.contains(group)) {
+    if (early_files_.size() == kMostRemembered) {
+      const auto oldest = files_.find(early_files_.front());
+      if (oldest != files_.end() && !oldest->second.open) files_.erase(oldest);
+      early_files_.pop_front();
+    }
+    early_files_.push_back(group);
+  }
+  return &files_[group].news;
 }
 
 const Health::News& Health::open(GroupId group) {
@@ -114,8 +111,13 @@ const Health::News& Health::open(GroupId group) {
 }
 
 void Health::close(const Farewell& farewell, std::span<const int> members) {
-  files_[farewell.group] = {.own_farewell = farewell};
-  shelve(farewell.group);
+  files_.erase(farewell.group);
+  if (closings_.size() == kMostRemembered) {
+    closed_.erase(closings_.front());
+    closings_.pop_front();
+  }
+  closings_.push_back(farewell.group);
+  closed_[farewell.group] = farewell;
   const std::string record = encode(farewell);
   for (const int peer : members) {
     if (is_near(peer) && !courier_.overdue(peer)) {

@@ -91,11 +91,10 @@ class Health {
   struct File {
     News news;
     bool open = false;
-    std::optional<Farewell> own_farewell;
   };
 
-  File& file_of(GroupId group);
-  void shelve(GroupId group);
+  // Null if the group is closed here.
+  News* news_of(GroupId group);
   void receive(int peer, Bulletin& bulletin);
   // Telling it something costs no connection that matters.
   bool is_near(int peer) const;
@@ -108,8 +107,10 @@ class Health {
   std::chrono::nanoseconds last_glance_{};
 
   std::map<GroupId, File> files_;
-  // Groups that are closed here, or not made yet, oldest first. Only so many keep their files.
-  std::deque<GroupId> shelved_;
+  std::map<GroupId, Farewell> closed_;
+  // Oldest first. Only so many groups are remembered that are closed here, or not made yet.
+  std::deque<GroupId> closings_;
+  std::deque<GroupId> early_files_;
 };
 
 }  // namespace ringfold::detail

@@ -228,7 +228,7 @@ TEST_CASE("several threads may send and receive on one communicator") {
 TEST_CASE("a send or receive that is out of time names the rank awaited, and ends the group") {
   on_each_transport(3, [](Communicator& world) {
     Communicator groups[] = {world.duplicate(), world.duplicate(), world.duplicate()};
-    if (world.rank() != 0) return;
+    if (world.rank() != 0) return void(world.barrier());
     Words data(kLarge);
     const CallOptions brief{.timeout = 30ms};
     expect_blame(ErrorCode::timeout, 2, "send", [&] { groups[0].send(data, 2, 0, brief); });
@@ -238,6 +238,7 @@ TEST_CASE("a send or receive that is out of time names the rank awaited, and end
     for (Communicator& group : groups) {
       expect_error(ErrorCode::timeout, "timeout", [&] { group.send(data, 0); });
     }
+    world.barrier();
   });
 }
 

@@ -70,15 +70,21 @@ TEST_CASE("no ending leaves a descriptor, a thread or a mapping") {
 
     odd = options;
     odd.timeout = 50ms;
-    const auto without_the_last = [&] {
-      Context::from_unique_id(UniqueId::create(odd), 0, 2, odd);
+    // On a busy machine the rendezvous may give up before this rank has reached it.
+    const auto start_without_the_last = [&] {
+      try {
+        Context::from_unique_id(UniqueId::create(odd), 0, 2, odd);
+      } catch (const Error& error) {
+        return EXPECT(error.code() == ErrorCode::timeout || error.code() == ErrorCode::peer_failed);
+      }
+      throw std::logic_error("a job started without its last rank");
     };
     // The last rendezvous keeps its thread's stack until the next one opens.
-    expect_error(ErrorCode::timeout, "", without_the_last);
+    start_without_the_last();
     await([] { return Footprint().threads == 1; });
     const Footprint with_stack;
     EXPECT(with_stack.descriptors == before.descriptors);
-    expect_error(ErrorCode::timeout, "", without_the_last);
+    start_without_the_last();
     with_stack.expect_restored();
 
     // Again for the stacks.

@@ -1,7 +1,7 @@
-// Very many calls of every kind, with descriptors flat and memory bounded. Narrow counters start
+// Very many calls of every kind, with descriptors and memory flat. Narrow counters start
 // just below their wrap, so this crosses them all.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 #include <random>
@@ -24,13 +24,15 @@ class Soak {
 
   std::uint64_t calls() const { return calls_; }
 
-  void step() {
+  // With `heavy`, large calls are common.
+  void step(bool heavy = false) {
     const std::uint64_t draw = random_() % 2000;
     Communicator& group = groups_[random_() % groups_.size()];
     if (draw < 4) return replace(groups_[1 + draw % 3]);
     if (draw == 4) return use_allocation();
     salt_ = static_cast<std::uint32_t>(random_());
     count_ = random_() % (draw < 8 ? kLargestShare : draw < 100 ? 500 : 8);
+    if (heavy) count_ = random_() % (kLargestShare >> random_() % 12);
     async_ = random_() % 16 == 0;
     call(group, random_() % 15, random_());
   }
@@ -146,8 +148,8 @@ class Soak {
   bool async_ = false;
 };
 
-// Private pools fill during the first third. Shared slots follow the most that were ever in flight,
-// which creeps up for far longer, so they are held to a limit instead.
+// Each rank keeps a bounded number of slots of each size, which rare large calls would take
+// millions of calls to fill. So a heavy run-up fills them first.
 void soak(const std::string& transport, std::uint64_t calls) {
   CAPTURE(transport, seed());
   MemoryStore store;
@@ -155,24 +157,22 @@ void soak(const std::string& transport, std::uint64_t calls) {
     set_variable("RINGFOLD_LOG", "off");
     const Context context = Context::from_store(store, rank, kRanks, on_loopback({transport}));
     Soak soak(context);
-    long memory[3];
-    long shared[3];
-    Footprint held[3];
-    for (std::uint64_t third = 0; third < 3; ++third) {
-      while (soak.calls() < calls * (third + 1) / 3) soak.step();
-      memory[third] = status_kib("RssAnon:");
-      shared[third] = status_kib("RssShmem:");
-      held[third] = Footprint();
+    while (soak.calls() < calls / 20) soak.step(true);
+    const std::uint64_t run_up = soak.calls();
+    constexpr std::uint64_t kParts = 10;
+    std::vector<long> memory;
+    std::vector<Footprint> held;
+    for (std::uint64_t part = 1; part <= kParts; ++part) {
+      while (soak.calls() - run_up < calls * part / kParts) soak.step();
+      memory.push_back(resident_kib());
+      held.emplace_back();
       context.world().barrier();
     }
-    fmt::print(
-        stderr,
-        "{}, rank {}, {} calls: {}, {} and {} KiB; shared {}, {} and {} KiB; {} descriptors\n",
-        transport, rank, soak.calls(), memory[0], memory[1], memory[2], shared[0], shared[1],
-        shared[2], held[2].descriptors);
-    EXPECT(held[2].descriptors == held[0].descriptors && held[2].threads == held[0].threads);
-    EXPECT(memory[2] - memory[0] < 2048);
-    EXPECT(shared[2] < 16 << 10);
+    fmt::print(stderr, "{}, rank {}, {} calls: {} KiB; {} descriptors\n", transport, rank, calls,
+               fmt::join(memory, " "), held.back().descriptors);
+    EXPECT(held.back().descriptors == held[0].descriptors &&
+           held.back().threads == held[0].threads);
+    EXPECT(memory.back() - memory[0] < (calls >= 1'000'000 ? 1024 : 4096));
   });
 }
 
@@ -181,7 +181,7 @@ TEST_CASE("a short soak gives right results, with flat descriptors and bounded m
   soak(transport, transport == "shm" ? 30'000 : 6'000);
 }
 
-TEST_CASE("ten million mixed calls keep descriptors flat and memory bounded", "[long]") {
+TEST_CASE("ten million mixed calls keep descriptors and memory flat", "[long]") {
   const std::string transport = GENERATE(from_range(guest_transports()));
   soak(transport, transport == "shm" ? 10'000'000 : 200'000);
 }

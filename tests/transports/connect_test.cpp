@@ -43,7 +43,7 @@ TEST_CASE("a mesh of 128 processes connects") {
 
 TEST_CASE("a peer that does not connect is a failure, and spoils no other link") {
   const int absent = GENERATE(0, 1, 2);
-  const bool destroyed = GENERATE(false, true);
+  const bool destroyed = long_run() ? GENERATE(false, true) : (seed() + absent) % 2 == 0;
   check_all([&](const Subject& subject, Ranks kind) {
     return run_unconnected(subject, 3, kind, [&](Rank& me) {
       me.make();
@@ -52,7 +52,7 @@ TEST_CASE("a peer that does not connect is a failure, and spoils no other link")
       if (me.rank() != absent) {
         const int partner = 3 - absent - me.rank();
         // The partners need time to meet even on a busy machine.
-        const auto outcomes = me.connect({absent, partner}, 2 * kShortDeadline);
+        const auto outcomes = me.connect({absent, partner}, 4 * kShortDeadline);
         EXPECT(outcomes[0].link == nullptr);
         EXPECT(outcomes[1].link != nullptr);
         const ChannelPtr channel = me.link(partner).open(1);

@@ -61,15 +61,14 @@ Channel::~Channel() {
   // A slot that a loan was read into is this rank's; one that the sender filled stays with the
   // ring.
   if (held_ && next_inbound().is_loan() && !refused()) release_held();
+  // Of two ends that close at once, at least one sees that the other has.
+  outbound_->sender_closed.exchange(1);
   if (inbound_ == nullptr) inbound_ = link_.find_inbound(id_, inbound_list_version_);
   if (inbound_ != nullptr) {
     // A peer that closed first may have done so before this end's ring was there to be marked.
-    if (inbound_->sender_closed.load(std::memory_order_acquire) != 0) {
-      outbound_->receiver_closed.store(1, std::memory_order_relaxed);
-    }
-    inbound_->receiver_closed.store(1, std::memory_order_release);
+    if (inbound_->sender_closed.load() != 0) outbound_->close_receiver(id_);
+    inbound_->close_receiver(id_);
   }
-  outbound_->sender_closed.store(1, std::memory_order_release);
   link_.retire_outbound(*outbound_, sent_);
 }
 

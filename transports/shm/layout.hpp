@@ -108,7 +108,8 @@ struct Ring {
 
   // Written by the receiver.
   alignas(kApart) std::atomic<std::uint64_t> released;
-  std::atomic<std::uint32_t> receiver_closed;
+  // Equals the id until the receiver has closed.
+  std::atomic<transport::ChannelId> read_as;
   // The kernel would not let it read the loan with this count.
   std::atomic<std::uint64_t> refused;
 
@@ -116,6 +117,11 @@ struct Ring {
   alignas(kApart) std::atomic<std::uint32_t> loans_revoked;
 
   alignas(kApart) std::array<Cell, kRingCells> cells;
+
+  // Does nothing if the sender has already given the ring to another channel.
+  void close_receiver(transport::ChannelId channel) {
+    read_as.compare_exchange_strong(channel, ~channel);
+  }
 };
 
 // The rings from a segment's owner to one peer.

@@ -19,7 +19,6 @@ void wipe(Ring& ring) {
   ring.sender_closed.store(0, kRelaxed);
   ring.restaged.store(0, kRelaxed);
   ring.released.store(kFirstCount, kRelaxed);
-  ring.receiver_closed.store(0, kRelaxed);
   ring.refused.store(0, kRelaxed);
 }
 
@@ -66,6 +65,7 @@ Ring& Link::make_outbound(transport::ChannelId id) {
     ring = reusable_.back();
     reusable_.pop_back();
     wipe(*ring);
+    ring->read_as.store(id, std::memory_order_relaxed);
     ring->id.store(id, std::memory_order_release);
   } else {
     // Room now, so that retiring cannot fail.
@@ -75,6 +75,7 @@ Ring& Link::make_outbound(transport::ChannelId id) {
     ++outbound_count_;
     ring = own.at<Ring>(offset);
     ring->id.store(id, std::memory_order_relaxed);
+    ring->read_as.store(id, std::memory_order_relaxed);
     ring->released.store(kFirstCount, std::memory_order_relaxed);
     ring->next = list.first.load(std::memory_order_relaxed);
     list.first.store(offset, std::memory_order_release);
@@ -92,7 +93,7 @@ void Link::retire_outbound(Ring& ring, std::uint64_t sent) noexcept {
 void Link::sweep_retired() noexcept {
   std::erase_if(retired_, [this](const Retired& retired) {
     Ring& ring = *retired.ring;
-    if (ring.receiver_closed.load(std::memory_order_acquire) == 0) return false;
+    if (ring.read_as.load(std::memory_order_acquire) == ring.id.load()) return false;
     for (std::uint64_t unread = ring.released.load(); unread != retired.sent; ++unread) {
       const Cell& cell = ring.cells[unread % kRingCells];
       const bool shared = cell.carriage() == Carriage::shared_slot;
