@@ -6,6 +6,10 @@ target_link_libraries(link_bench PRIVATE ringfold_shm ringfold_tcp benchmark::be
 add_executable(call_bench call_bench.cpp)
 target_link_libraries(call_bench PRIVATE ringfold::ringfold benchmark::benchmark Threads::Threads)
 
+add_executable(beside_build beside_build.cpp)
+target_include_directories(beside_build PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(beside_build PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
 add_executable(footprint footprint.cpp ${PROJECT_SOURCE_DIR}/tests/guest/footprint.cpp)
 target_include_directories(footprint PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(footprint PRIVATE ringfold::ringfold Threads::Threads)

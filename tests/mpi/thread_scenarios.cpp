@@ -101,6 +101,8 @@ void refuse_other_threads(Communicator& world) {
     expect_error(ErrorCode::unsupported, "main thread",
                  [] { Context::from_mpi_handle(0, kOnMpi); });
   });
+  // A rank that went on would send what its refused call had queued, and let another's finish.
+  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 }  // namespace
