@@ -139,7 +139,8 @@ TEST_CASE("all-reduce agrees with the reference on 1 to 5 ranks") {
 }
 
 TEST_CASE("all-reduce agrees with the reference on 6 to 9 ranks") {
-  check_matrix(GENERATE(6, 7, 8, 9));
+  const int ranks = GENERATE(6, 7, 8, 9);
+  if (long_run() || ranks == 6 + static_cast<int>(seed() % 4)) check_matrix(ranks);
 }
 
 TEST_CASE("all-reduce agrees with the reference on 16 ranks") { check_matrix(16); }

@@ -52,19 +52,19 @@ double library_mib() {
 
 TEST_CASE("the library adds at most 16 MiB to each of 8 ranks", "[unsanitized]") {
   constexpr int kRanks = 8;
-  constexpr std::size_t kLargest = std::size_t{64} << 20;
+  const std::size_t largest = std::size_t{long_run() ? 64U : 16U} << 20;
   const Options path = GENERATE(from_range(all_paths()));
   const std::vector<std::string> algorithms = all_algorithms();
   MemoryStore store;
   SharedCount barrier;
   check_ranks(kRanks, Ranks::processes, [&](int rank) {
-    std::vector<std::uint8_t> data(kLargest, 1);
+    std::vector<std::uint8_t> data(largest, 1);
     barrier.meet(kRanks);
     const double before = proportional_mib();
     Communicator world = Context::from_store(store, rank, kRanks, on_loopback(path)).world();
     double most[] = {0};
     for (const std::string& algorithm : algorithms) {
-      for (std::size_t bytes = 8; bytes <= kLargest; bytes *= 2) {
+      for (std::size_t bytes = 8; bytes <= largest; bytes *= 2) {
         const Buffer part(data.data(), bytes, DataType::uint8);
         // Several at once fill the channels' queues.
         std::vector<Request> requests(bytes <= 1 << 20 ? 4 : 1);
