@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "base/socket.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -30,6 +31,9 @@ constexpr Clock::duration kLongestRound = seconds(1);
 // The C library has this name, but not all of tcp_info.
 constexpr std::uint8_t kSynSent = 2;
 
+// The probes of a full mesh on one host would come in bursts that overflow the kernel's queue.
+bool cannot_be_cut(const Descriptor& socket) { return SocketAddress::of(socket).is_loopback(); }
+
 bool has_unread_bytes(const Descriptor& socket) {
   int bytes = 0;
   return ::ioctl(socket.get(), FIONREAD, &bytes) == 0 && bytes > 0;
@@ -41,7 +45,7 @@ PulseWatch::PulseWatch(milliseconds link_timeout)
     : timeout_(std::max<milliseconds>(link_timeout, kLeastTimeout)) {}
 
 void PulseWatch::prepare(const Descriptor& socket) const {
-  if (never()) return;
+  if (never() || cannot_be_cut(socket)) return;
   const auto set = [&](int level, int name, std::int64_t number) {
     const int value = static_cast<int>(number);
     ::setsockopt(socket.get(), level, name, &value, sizeof value);
@@ -75,7 +79,7 @@ bool PulseWatch::has_stopped(const Descriptor& socket, Pulse& pulse) const {
   const bool heard = std::exchange(pulse.segments, info.tcpi_segs_in) != info.tcpi_segs_in;
   pulse.silence = heard ? Clock::duration() : pulse.silence + watched_;
   if (std::chrono::floor<milliseconds>(pulse.silence) < timeout_) return false;
-  if (!has_unread_bytes(socket)) return true;
+  if (!has_unread_bytes(socket) && !cannot_be_cut(socket)) return true;
   // The peer may be waiting for room, and what it has sent must be delivered in any case.
   pulse.silence = {};
   return false;

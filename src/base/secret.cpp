@@ -1,10 +1,8 @@
 #include "base/secret.hpp"
 
-#include <sodium/core.h>
 #include <sodium/crypto_auth_hmacsha256.h>
 #include <sodium/utils.h>
 
-#include "base/errors.hpp"
 #include "base/system.hpp"
 #include "base/wire.hpp"
 
@@ -19,9 +17,8 @@ Nonce fresh_nonce() {
   return nonce;
 }
 
+// It has no state, so it does without sodium_init(), which may keep a descriptor or abort.
 Secret keyed_hash(const Secret& key, std::string_view purpose, std::string_view data) {
-  static const bool kReady = sodium_init() >= 0;
-  if (!kReady) fail(ErrorCode::system, "libsodium cannot be initialised");
   const std::string message = WireWriter().text(purpose).text(data).bytes();
   Secret hash;
   crypto_auth_hmacsha256(reinterpret_cast<unsigned char*>(hash.data()),

@@ -105,12 +105,6 @@ class Client final : public Member {
     const SocketAddress local = SocketAddress::of(connection_.socket());
     const Welcome welcome = decode_welcome(await(Message::welcome, patience, kMaxControlBytes));
     if (!at_master()) hosting_rank_ = welcome.hosting_rank;
-    if (at_master() && options().token.empty() && !welcome.one_host && rank() == 0) {
-      log()(LogLevel::warn,
-            "this job has no secret, so whoever could reach port {} could have joined it; give all "
-            "ranks the same RINGFOLD_TOKEN",
-            venue_.addresses.front().port());
-    }
     if (local.is_loopback()) {
       return welcome.outside_address.empty() ? local.host() : welcome.outside_address;
     }

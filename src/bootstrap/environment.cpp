@@ -68,10 +68,10 @@ std::string master_host(const std::optional<Launcher>& launcher, int size,
   const std::string named(variable("MASTER_ADDR"));
   const std::optional<SocketAddress> numeric = parse_address(named);
   const std::string all = std::to_string(size);
-  const bool one_host = is_set("LOCAL_WORLD_SIZE")
-                            ? variable("LOCAL_WORLD_SIZE") == all
-                            : launcher && variable(launcher->size_variable) == all &&
-                                  variable(launcher->local_size_variable) == all;
+  const bool one_host =
+      is_set("LOCAL_WORLD_SIZE")
+          ? variable("LOCAL_WORLD_SIZE") == all
+          : launcher && variable(launcher->size_variable) == all && all_on_this_host(*launcher);
   const bool chosen = !options.interface_name.empty() || (numeric && numeric->is_loopback());
   return one_host && !chosen ? "localhost" : named;
 }

@@ -19,6 +19,10 @@ constexpr Launcher kLaunchers[] = {
     {"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"},
 };
 
+bool is_pmi(const Launcher& launcher) {
+  return std::string_view(launcher.rank_variable) == "PMI_RANK";
+}
+
 }  // namespace
 
 std::string_view variable(const char* name) {
@@ -45,16 +49,17 @@ std::optional<Launcher> detect_launcher() {
   return std::nullopt;
 }
 
+bool all_on_this_host(const Launcher& launcher) {
+  // srun also acts as a PMI launcher, but counts a host's tasks in its own variable.
+  std::string_view local_size = variable(launcher.local_size_variable);
+  if (local_size.empty() && is_pmi(launcher)) local_size = variable("SLURM_STEP_TASKS_PER_NODE");
+  return local_size == variable(launcher.size_variable);
+}
+
 std::optional<Launch> launch_by(const Launcher& launcher, const ModulePath& path) {
   const int rank = read_number(launcher.rank_variable, 0, kMost);
-  const std::string_view size = variable(launcher.size_variable);
-  const bool under_pmi = std::string_view(launcher.rank_variable) == "PMI_RANK";
-  // srun also acts as a PMI launcher, but counts a host's tasks in its own variable.
-  const char* local_size = under_pmi && variable(launcher.local_size_variable).empty()
-                               ? "SLURM_STEP_TASKS_PER_NODE"
-                               : launcher.local_size_variable;
-  Launch launch{.is_first = rank == 0, .one_host = variable(local_size) == size};
-  if (under_pmi && !variable("PMI_FD").empty()) {
+  Launch launch{.is_first = rank == 0, .one_host = all_on_this_host(launcher)};
+  if (is_pmi(launcher) && !variable("PMI_FD").empty()) {
     launch.board = open_pmi(read_number("PMI_FD", 0, kMost), rank);
   } else if (!variable("PMIX_NAMESPACE").empty()) {
     launch.board = (*static_cast<const OpenPmix*>(load_module("pmix", kPmixSymbol, path)))();

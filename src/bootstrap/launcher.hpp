@@ -30,6 +30,8 @@ struct Launcher {
 // The launcher that started this process: the innermost, if one ran inside another.
 std::optional<Launcher> detect_launcher();
 
+bool all_on_this_host(const Launcher& launcher);
+
 // Nothing if the launcher passes no notes.
 std::optional<Launch> launch_by(const Launcher& launcher, const ModulePath& path);
 

@@ -60,20 +60,22 @@ std::optional<inet_diag_msg> look_up(const Descriptor& kernel, const SocketAddre
 PeerUser user_of_peer(const Descriptor& connection) {
   const SocketAddress peer = SocketAddress::peer_of(connection);
   if (peer.family() == AF_UNSPEC) return PeerUser::gone;
-  if (!peer.is_loopback()) return PeerUser::unknown;
+  // A caller chooses its own address, but not the one that it reaches.
+  const SocketAddress own = SocketAddress::of(connection);
+  if (!own.is_loopback()) return PeerUser::unknown;
   const Descriptor kernel = Descriptor::open(
       [] { return ::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG); });
   if (!kernel && (errno == EMFILE || errno == ENFILE)) {
     fail(ErrorCode::system, "cannot open a socket: {}; raise `ulimit -n`", describe_errno(errno));
   }
-  const SocketAddress own = SocketAddress::of(connection);
   const std::optional<inet_diag_msg> theirs = look_up(kernel, peer, own);
-  if (theirs && theirs->idiag_state == TCP_ESTABLISHED) {
-    return theirs->idiag_uid == geteuid() ? PeerUser::own : PeerUser::other;
+  const std::optional<inet_diag_msg> ours = look_up(kernel, own, peer);
+  // Under fakeroot, geteuid() is not the user that the kernel knows.
+  if (theirs && ours && theirs->idiag_state == TCP_ESTABLISHED) {
+    return theirs->idiag_uid == ours->idiag_uid ? PeerUser::own : PeerUser::other;
   }
   // A kernel that finds not even this end, though it is still connected, finds nothing.
-  const bool gone = theirs || look_up(kernel, own, peer) ||
-                    SocketAddress::peer_of(connection).family() == AF_UNSPEC;
+  const bool gone = theirs || ours || SocketAddress::peer_of(connection).family() == AF_UNSPEC;
   return gone ? PeerUser::gone : PeerUser::unknown;
 }
 

@@ -81,7 +81,16 @@ std::unique_ptr<Exchange> join_at_master(const std::string& host, std::uint16_t 
   check_rank(rank, size);
   Venue venue{Venue::Kind::master, addresses_to_call(host, port), token};
   if (rank == 0) venue.hosted = open_master(host, port, venue.addresses, token, options);
-  return join_at(std::move(venue), rank, size, options);
+  auto exchange = join_at(std::move(venue), rank, size, options);
+  if (rank == 0 && options.token.empty() &&
+      !addresses_to_listen_on(host, port).front().is_loopback()) {
+    Log(options.log_level, rank)(
+        LogLevel::warn,
+        "this job has no secret, so whoever could reach port {} could have joined it; give all "
+        "ranks the same RINGFOLD_TOKEN, or on one host use MASTER_ADDR=localhost",
+        port);
+  }
+  return exchange;
 }
 
 }  // namespace ringfold::detail

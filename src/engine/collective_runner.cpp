@@ -143,15 +143,16 @@ Program& CollectiveRunner::program_for(const Signature& call, std::size_t bytes)
     look_for_strays(roster_, signature_);
   }
 
-  std::optional<int> missed = find_deserter(roster_, call_number_);
+  const auto miss = [&](int peer) {
+    // Its reason may have come in only with its end.
+    roster_.runtime.health.listen();
+    heed_failures(roster_, call_number_);
+    blame_departure(roster_, peer, describe(signature_));
+  };
+  if (const std::optional<int> deserter = find_deserter(roster_, call_number_)) miss(*deserter);
   for (const Port& port : executor_.task().program->outlets) {
-    if (!missed && runtime.mesh.is_gone(port.peer)) missed = port.peer;
+    if (runtime.mesh.is_gone(port.peer)) miss(port.peer);
   }
-  if (!missed) return;
-  // Its reason may have come in only with its end.
-  roster_.runtime.health.listen();
-  heed_failures(roster_, call_number_);
-  blame_departure(roster_, *missed, describe(signature_));
 }
 
 }  // namespace ringfold::detail

@@ -124,12 +124,14 @@ void Driver::start_progress_thread() {
   }
 }
 
-void Driver::mind_backlog() {
+void Driver::mind_backlog() noexcept try {
   if (!health_.has_backlog()) return;
   const std::lock_guard lock(mutex_);
   start_progress_thread();
   backlog_ = true;
   changed_.notify_all();
+} catch (const std::exception&) {
+  // Without the thread, the news goes when this rank next waits.
 }
 
 void Driver::clear_backlog() noexcept {

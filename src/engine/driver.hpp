@@ -49,7 +49,7 @@ class Driver {
 
   // For the holder of the baton. Has the progress thread pass on what Health could not yet tell the
   // peers, since the program may not call again for a long time.
-  void mind_backlog();
+  void mind_backlog() noexcept;
 
  private:
   bool try_take_baton() { return !baton_.exchange(true); }

@@ -54,7 +54,7 @@ Group::~Group() {
   runtime_->driver.exclusively([this] {
     using After = Farewell::After;
     const After after = shrank_ ? After::shrinking : failure_ ? After::failure : After::success;
-    if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"), false);
+    if (!failure_) stop(Error(ErrorCode::aborted, "the group is closed"));
     runtime_->groups.erase(entry_);
     try {
       runtime_->health.close({roster_.id, collectives_.last_finished(), after}, roster_.members);

@@ -119,7 +119,7 @@ class Group {
   // Without an error, the ranks have agreed.
   void end_shrinking(const Error* error) noexcept;
   void fail(const Error& error, std::uint64_t from_call) noexcept;
-  void stop(const Error& error, bool failed) noexcept;
+  void stop(const Error& error) noexcept;
 
   const Birthplace birthplace_;
   std::shared_ptr<Runtime> runtime_;

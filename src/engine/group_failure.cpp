@@ -77,6 +77,8 @@ void Group::check_with_peers() {
   if (now < next_check_.load(std::memory_order_relaxed)) return;
   next_check_.store(now + kBetweenChecks, std::memory_order_relaxed);
   runtime_->driver.exclusively([this] {
+    // It may have begun to shrink meanwhile.
+    if (failure_) return;
     try {
       runtime_->health.look_around();
       detail::heed_failures(roster_, collectives_.last_finished() + 1);
@@ -95,7 +97,7 @@ void Group::fail_with_current_error() noexcept {
 
 void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   if (failure_) return;
-  stop(error, true);
+  stop(error);
   roster_.recorder.note_failure(error);
   if (error.code() == ErrorCode::timeout) note_timeout();
   try {
@@ -119,11 +121,11 @@ void Group::fail(const Error& error, std::uint64_t from_call) noexcept {
   }
 }
 
-void Group::stop(const Error& error, bool failed) noexcept {
+void Group::stop(const Error& error) noexcept {
   failure_ = error;
   failed_.store(true, std::memory_order_release);
   if (monitor_) monitor_->stop();
-  roster_.close_channels(failed);
+  roster_.close_channels();
   postbox_.fail_all(*failure_);
 }
 

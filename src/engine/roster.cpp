@@ -84,11 +84,11 @@ const std::vector<Port>& Roster::lookouts() {
 
 // A transport keeps a channel until both ends have closed it, and a peer may have used one that
 // this rank has not, so those are opened only to be closed. The world's go with the transports.
-void Roster::close_channels(bool failed) noexcept {
+void Roster::close_channels() noexcept {
   try {
     for (int peer = 0; peer < size() && id != kWorldId; ++peer) {
       for (int channel = 0; channel <= kPayloadChannel && peer != rank; ++channel) {
-        if (failed || channel == 0 || channel >= kLetterChannel) open(peer, channel);
+        open(peer, channel);
       }
     }
   } catch (const std::exception& error) {

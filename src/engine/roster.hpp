@@ -41,8 +41,7 @@ class Roster {
   const Health::News& news() const { return *news_; }
 
   // Takes back all memory that was lent to the channels. Ports are void after it. Call it once.
-  // After a failure, peers may have opened channels for collectives that this rank never began.
-  void close_channels(bool failed) noexcept;
+  void close_channels() noexcept;
 
   Runtime& runtime;
   const GroupId id;

@@ -67,18 +67,23 @@ bool Stall::watch_departures(const Roster& roster, const Wait& wait, Deadline no
   }
 
   const bool numbered = wait.kind == WaitKind::host_collective;
-  std::optional<int> missed = numbered ? find_deserter(roster, wait.number) : std::nullopt;
   const auto left = [&](int peer) {
     return numbered ? mesh.is_gone(peer) : has_left(roster, peer, now);
   };
-  if (!missed && (!wait.any_will_do || std::all_of(wait.peers.begin(), wait.peers.end(), left))) {
-    const auto first = std::find_if(wait.peers.begin(), wait.peers.end(), left);
-    if (first != wait.peers.end()) missed = *first;
+  const auto miss = [&](int peer) {
+    // Its last messages may have come in only since this call last looked.
+    if (std::exchange(saw_departure_, true)) blame_departure(roster, peer, wait.call());
+    return false;
+  };
+  if (numbered) {
+    if (const std::optional<int> deserter = find_deserter(roster, wait.number))
+      return miss(*deserter);
   }
-  if (!missed) return true;
-  // Its last messages may have come in only since this call last looked.
-  if (!std::exchange(saw_departure_, true)) return false;
-  blame_departure(roster, *missed, wait.call());
+  const auto first = std::ranges::find_if(wait.peers, left);
+  if (first == wait.peers.end() || (wait.any_will_do && !std::ranges::all_of(wait.peers, left))) {
+    return true;
+  }
+  return miss(*first);
 }
 
 // A rank that has vanished may have finished its part first, but not if another has yet to begin.

@@ -36,6 +36,13 @@ std::string path_for(const std::string& setting, int rank) {
   return use == 1 ? stem + ".json" : fmt::format("{}.{}.json", stem, use);
 }
 
+// A file server may stall, and fork() must not wait for it. A child that gets the file does no
+// harm.
+Descriptor create(const std::string& path) {
+  const int file = ::open(path.c_str(), kOpenFlags, 0666);
+  return Descriptor::open([file] { return file; });
+}
+
 // Names come from the program and need not be UTF-8, so only ASCII is kept.
 std::string json_string(std::string_view text) {
   std::string escaped = "\"";
@@ -59,7 +66,7 @@ Trace::Trace(const std::string& setting, int rank, Log log)
       to_wall_time_(std::chrono::system_clock::now().time_since_epoch() -
                     Clock::now().time_since_epoch()),
       longest_file_(longest_file()),
-      file_(Descriptor::open([&] { return ::open(path_.c_str(), kOpenFlags, 0666); })) {
+      file_(create(path_)) {
   if (!file_) {
     fail(ErrorCode::invalid_setting, "RINGFOLD_TRACE is \"{}\", but {} cannot be written: {}",
          setting, path_, describe_errno(errno));

@@ -164,15 +164,14 @@ TEST_CASE("on two hosts, a job that is known to be on one is closed to the other
   });
 }
 
-TEST_CASE("on two hosts, one rank warns of a job with no secret; on one host, none", "[netns]") {
+TEST_CASE("one rank warns of a job that is open to the network and has no secret", "[netns]") {
   check_on_two_hosts([](const TwoHosts& hosts) {
-    const auto warnings = [&](int second_host, const char* token) {
+    const auto warnings = [&](int second_host, const char* token, const char* master = "10.9.0.1") {
       const Descriptor log(memfd_create("log", MFD_CLOEXEC));
       const std::string failures = run_ranks(3, Ranks::processes, [&](int rank) {
         dup2(log.get(), STDERR_FILENO);
         hosts.enter(rank == 1 ? second_host : 0);
-        check_rounds(
-            *join_at_master("10.9.0.1", kPort, rank, 3, {.timeout = kHang, .token = token}));
+        check_rounds(*join_at_master(master, kPort, rank, 3, {.timeout = kHang, .token = token}));
       });
       expect(failures.empty(), failures, __FILE__, __LINE__);
       std::string text(1000, '\0');
@@ -181,7 +180,8 @@ TEST_CASE("on two hosts, one rank warns of a job with no secret; on one host, no
     };
     const std::string text = warnings(1, "");
     EXPECT(text.find("no secret") != std::string::npos && text.find('\n') == text.size() - 1);
-    EXPECT(warnings(1, "sesame").empty() && warnings(0, "").empty());
+    EXPECT(warnings(1, "sesame").empty() && warnings(0, "") == text);
+    EXPECT(warnings(0, "", "localhost").empty());
   });
 }
 

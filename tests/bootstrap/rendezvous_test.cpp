@@ -14,10 +14,12 @@
 #include "bootstrap/client.hpp"
 #include "bootstrap/connection.hpp"
 #include "bootstrap/interfaces.hpp"
+#include "bootstrap/local_user.hpp"
 #include "bootstrap/master.hpp"
 #include "bootstrap/server.hpp"
 #include "tests/bootstrap/jobs.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/two_hosts.hpp"
 
 namespace ringfold::test {
 namespace {
@@ -208,6 +210,21 @@ TEST_CASE("a loopback rendezvous admits only its own user", "[netns]") {
     caller.send(pack(Message::hello, hello_of(1, 2, challenge)));
     EXPECT(next_message(caller) == Message::failure);
   });
+}
+
+TEST_CASE("a caller on loopback is known, whatever address it calls from", "[netns]") {
+  const std::string failures = run_on_two_hosts([](const TwoHosts&) {
+    const Descriptor listener = listen_on(*parse_address("127.0.0.1", 0));
+    const Descriptor caller(socket(AF_INET, SOCK_STREAM, 0));
+    const SocketAddress from = *parse_address("10.9.0.1", 0);
+    const SocketAddress to = SocketAddress::of(listener);
+    EXPECT(bind(caller.get(), from.get(), from.length()) == 0);
+    EXPECT(connect(caller.get(), to.get(), to.length()) == 0);
+    Descriptor accepted;
+    EXPECT(eventually([&] { return static_cast<bool>(accepted = accept_from(listener)); }));
+    EXPECT(user_of_peer(accepted) == PeerUser::own);
+  });
+  CHECK(failures == "");
 }
 
 TEST_CASE("a rank that dies while others are still to come is named, also to a latecomer") {

@@ -21,6 +21,7 @@
 #include <cstring>
 #include <map>
 #include <optional>
+#include <random>
 #include <utility>
 
 #include "failure.hpp"
@@ -31,6 +32,11 @@ namespace ringfold::cli {
 namespace {
 
 using namespace std::chrono_literals;
+
+std::string random_token() {
+  std::random_device device;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", device(), device(), device(), device());
+}
 using Clock = std::chrono::steady_clock;
 
 // Ctrl-C stops a job within a second, whatever the grace period.
@@ -175,6 +181,7 @@ class Supervisor {
     // Inside a job of torchrun, the port would be taken for that of its store.
     ::unsetenv("TORCHELASTIC_USE_AGENT_STORE");
     ::setenv("MASTER_ADDR", "127.0.0.1", 1);
+    ::setenv("RINGFOLD_TOKEN", token_.c_str(), 0);
     if (rank != 0) {
       ::close(STDIN_FILENO);
       if (::open("/dev/null", O_RDONLY) < 0) throw system_failure("cannot open /dev/null");
@@ -277,6 +284,7 @@ class Supervisor {
   const sigset_t rank_mask_;
   const sigset_t watched_ = watched_signals();
   const HeldPort port_;
+  const std::string token_ = random_token();
   LastWords* last_words_ = nullptr;
   std::vector<Cpus> shares_;
   std::map<pid_t, int> running_;

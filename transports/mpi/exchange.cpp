@@ -86,6 +86,7 @@ class MpiExchange final : public Member {
   std::vector<Letter> await_letters(Patience& patience, int awaited) {
     while (arrived_.empty()) {
       if (keep_moving()) continue;
+      heed_interruption();
       if (patience.expired()) {
         note_missing_rank();
         blame(ErrorCode::timeout, awaited,
