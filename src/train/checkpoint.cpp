@@ -229,7 +229,10 @@ void save_checkpoint(Replica& replica, const std::string& path, const Sampler* s
     }
     tensors.push_back({entry.name, entry.shape, whole});
   }
-  team.on_root([&] { write_checkpoint(path, metadata_of(replica, sampler, notes), tensors); });
+  // If the disk held this rank up, the others may have gone on without it and saved a later state.
+  const auto confirm = [&] { team.group.check(); };
+  team.on_root(
+      [&] { write_checkpoint(path, metadata_of(replica, sampler, notes), tensors, confirm); });
 }
 
 Notes load_checkpoint(Replica& replica, const std::string& path, Sampler* sampler) {

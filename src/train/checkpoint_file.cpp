@@ -32,7 +32,8 @@ std::string checksum(const Header& header,
 
 }  // namespace
 
-void write_checkpoint(const std::string& path, Metadata metadata, std::vector<Tensor> tensors) {
+void write_checkpoint(const std::string& path, Metadata metadata, std::vector<Tensor> tensors,
+                      const std::function<void()>& confirm) {
   // The widest types go first, so that every tensor is aligned.
   std::stable_sort(tensors.begin(), tensors.end(), [](const Tensor& a, const Tensor& b) {
     return a.values.element_bytes > b.values.element_bytes;
@@ -54,7 +55,7 @@ void write_checkpoint(const std::string& path, Metadata metadata, std::vector<Te
   Replacement file(path);
   file.append(start.data(), start.size());
   for (const Tensor& tensor : tensors) file.append(tensor.values.data, bytes_of(tensor.values));
-  file.commit();
+  file.commit(confirm);
 }
 
 CheckpointReader::CheckpointReader(const std::string& path, std::size_t expected_tensors)

@@ -19,7 +19,9 @@ struct Tensor {
   ConstBuffer values;
 };
 
-void write_checkpoint(const std::string& path, Metadata metadata, std::vector<Tensor> tensors);
+// `confirm` is that of Replacement::commit().
+void write_checkpoint(const std::string& path, Metadata metadata, std::vector<Tensor> tensors,
+                      const std::function<void()>& confirm);
 
 class CheckpointReader {
  public:

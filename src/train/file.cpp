@@ -100,7 +100,7 @@ void Replacement::append(const void* data, std::size_t bytes) {
   }
 }
 
-void Replacement::commit() {
+void Replacement::commit(const std::function<void()>& confirm) {
   if (::fsync(descriptor_) != 0) fail_with_errno();
   if (!draft_exists_) {
     const std::string unnamed = fmt::format("/proc/self/fd/{}", descriptor_);
@@ -109,6 +109,7 @@ void Replacement::commit() {
     }
     draft_exists_ = true;
   }
+  confirm();
   if (std::rename(draft_.c_str(), target_.c_str()) != 0) fail_with_errno();
   draft_exists_ = false;
   // Without this a power cut may bring the old file back, but whole, so it may fail.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 
 namespace ringfold::train::detail {
@@ -33,7 +34,8 @@ class Replacement {
   ~Replacement();
 
   void append(const void* data, std::size_t bytes);
-  void commit();
+  // `confirm` runs after the slow part, at the last moment, and may throw to leave the file alone.
+  void commit(const std::function<void()>& confirm);
 
  private:
   [[noreturn]] void fail_with_errno() const;

@@ -106,6 +106,41 @@ TEST_CASE("deaths at any moment cost train no example and no bit", "[unsanitized
   }
 }
 
+TEST_CASE("train --zero does not recover from another run's checkpoint", "[unsanitized]") {
+  const Synthetic data;
+  const Arguments arguments{
+      {{"--data", data.folder()}, {"--hidden", "8"}, {"--batch", "250"}, {"--zero", "1"}}};
+  const Workload work(arguments, Job(arguments));
+  const std::filesystem::path folder = data.folder();
+  train_with(work, folder, {});
+
+  MemoryStore store;
+  const std::string failures = run_ranks(2, Ranks::processes, [&](int rank) {
+    const Context context = start_context(store, rank, 2, on_loopback());
+    Replica replica(context, context.world(), work, work.recipe);
+    replica.after_step = [&](const train::StepReport&) {
+      if (rank == 0) return;
+      std::filesystem::rename(folder / "saved", folder / "own");
+      ::_exit(0);
+    };
+    run_training(replica, work, {.epochs = kEpochs, .checkpoint = folder / "own", .min_ranks = 1});
+  });
+  CHECK_THAT(failures, mentions("saved after 4 epochs and 0 steps, and not by this run"));
+}
+
+TEST_CASE("train goes on without a silent host only with --allow-minority", "[unsanitized]") {
+  const Synthetic data;
+  const std::string flag = GENERATE("", "--allow-minority");
+  Shell shell(data.with(struck(R"(env RINGFOLD_TIMEOUT=2 RINGFOLD_IFNAME=lo \
+               ringfold run --ranks 2 --min-ranks 1 --grace 0 -- \
+               sh -c 'echo $$ >pid$RANK; RINGFOLD_HOST_ID=host$RANK exec "$@"' _ \
+               ringfold train $A --min-ranks 1 )" +
+                                   flag,
+                               "kill -STOP $(cat pid0)")));
+  CHECK((shell.wait() == 0) == !flag.empty());
+  CHECK_THAT(shell.err(), mentions(flag.empty() ? "too few ranks" : "going on without rank 0"));
+}
+
 TEST_CASE("train --min-ranks goes on without a killed rank, and says so", "[unsanitized]") {
   const Synthetic data;
   Shell shell(data.with(struck("ringfold train $A --ranks 4 --min-ranks 3",

@@ -49,6 +49,17 @@ TEST_CASE("run --min-ranks lets the others go on while enough are left") {
   }
 }
 
+TEST_CASE("run --min-ranks names the ranks that outlast the others, and then ends them") {
+  Shell shell(R"(ringfold run --ranks 3 --min-ranks 1 --linger 1 -- sh -c 'case $RANK in
+    1) sleep 300;;
+    2) sh -c "kill -STOP \$\$"; exit 7;; esac')");
+  CHECK(shell.wait() == 0);
+  for (const std::string rank : {"rank 1", "rank 2"}) {
+    CHECK_THAT(shell.err(), mentions(rank + " still runs") && mentions(rank + " has outlasted"));
+  }
+  CHECK(shell.all_gone());
+}
+
 TEST_CASE("a failed rank is named, sets the status and ends everyone") {
   const auto [action, status, message] = GENERATE(table<std::string, int, std::string>(
       {{"exit 7", 7, "rank 1 exited with status 7"},

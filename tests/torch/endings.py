@@ -1,4 +1,7 @@
-"""Ends jobs carelessly, through the interpreter's real exit. Usage: endings.py ROUNDS"""
+"""Ends jobs carelessly, through the interpreter's real exit. Usage: endings.py ROUNDS
+
+The first ending is repeated that often, and the others up to three times.
+"""
 
 import atexit
 import contextlib
@@ -121,7 +124,7 @@ def start(ending, rank, path):
 gc.freeze()
 folder = tempfile.mkdtemp()
 for turn in range(int(sys.argv[1])):
-    for ending in ENDINGS:
+    for ending in ENDINGS if turn < 3 else ENDINGS[:1]:
         path = f"{folder}/{ending.__name__}{turn}"
         children = [start(ending, rank, path) for rank in range(2)]
         codes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]

@@ -1,6 +1,8 @@
 """Runs the installed PyTorch's distributed_test, and writes each test's outcome as JSON.
 
 Usage: pytorch_suite.py ringfold|gloo FILE [TEST ...]
+
+Without names it runs a seeded third of the tests, or all under TEST_LONG.
 """
 
 import json
@@ -15,7 +17,7 @@ os.environ.update(BACKEND="gloo", WORLD_SIZE="3")
 from torch.testing._internal.distributed import distributed_test  # noqa: E402
 
 import ringfold  # noqa: E402
-from ranks import FORK  # noqa: E402
+from ranks import FORK, sampled  # noqa: E402
 
 if sys.argv[1] == "ringfold":
     ringfold.replace("gloo")
@@ -33,7 +35,7 @@ class Suite(distributed_test.TestDistBackend, distributed_test.DistributedTest._
 
 
 outcomes = {}
-for name in sys.argv[3:] or unittest.defaultTestLoader.getTestCaseNames(Suite):
+for name in sys.argv[3:] or sampled(unittest.defaultTestLoader.getTestCaseNames(Suite), 3):
     result = unittest.TestResult()
     unittest.TestSuite([Suite(name)]).run(result)
     faults = [text for _, text in result.errors + result.failures]

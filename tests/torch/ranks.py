@@ -3,6 +3,7 @@
 import functools
 import multiprocessing
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -72,6 +73,16 @@ def on_ranks(*sizes, **options):
         return test
 
     return decorate
+
+
+def sampled(cases, one_in):
+    """All of them under TEST_LONG, and otherwise a share that TEST_SEED picks, in their order."""
+    cases = list(cases)
+    if LONG:
+        return cases
+    generator = random.Random(int(os.environ.get("TEST_SEED", 20091)))
+    picked = generator.sample(range(len(cases)), -(-len(cases) // one_in))
+    return [cases[index] for index in sorted(picked)]
 
 
 def meet(barrier):

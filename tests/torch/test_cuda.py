@@ -232,3 +232,27 @@ def test_with_a_device_id_lone_messages_go_round_a_ring_and_meet_batches():
     with tempfile.TemporaryDirectory() as folder:
         path = f"file://{folder}/store"
         run_ranks(3, body, backend=None)
+
+
+def test_shrinking_frees_a_waiting_stream_and_the_new_group_serves_host_and_device():
+    met = FORK.Barrier(3)
+
+    def body(rank, size):
+        data = torch.ones(1).cuda()
+        if rank < 2:
+            dist.send(data, 0) if rank == 1 else dist.recv(data, 1)
+            torch.cuda.synchronize()
+        work = dist.irecv(data, 1) if rank == 0 else None
+        meet(met)
+        if rank == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if rank == 0:
+            torch.cuda.synchronize()
+            with pytest.raises(dist.DistBackendError, match="^rank 1 .*shrinking"):
+                work.wait()
+        ringfold.shrink()
+        for device in ("cuda", "cpu"):
+            dist.all_reduce(data := torch.ones(1).to(device))
+            assert data.cpu().item() == 2
+
+    on_devices(3, body, endings=[0, 0, -signal.SIGKILL])

@@ -214,3 +214,99 @@ def test_the_survivors_find_each_other_without_the_store_and_ddp_goes_on():
         assert model.module.weight.grad.item() == 2
 
     run_ranks(4, body, backend=None, endings=killed(4, 0, 2))
+
+
+def test_shrinking_frees_a_rank_that_waits_in_another_group():
+    met = FORK.Barrier(4)
+
+    def body(rank, size):
+        healthy, doomed = dist.new_group([0, 1]), dist.new_group([1, 3])
+        meet(met)
+        if rank == 3:
+            die()
+        if rank == 0:
+            with pytest.raises(DistBackendError, match="^rank 1 .*shrinking the default group"):
+                dist.barrier(healthy)
+        if rank == 1:
+            with pytest.raises(DistBackendError, match="^rank 3 "):
+                dist.barrier(doomed)
+        ringfold.shrink()
+        assert sum_of(rank) == 0 + 1 + 2
+
+    run_ranks(4, body, endings=killed(4, 3))
+
+
+@pytest.mark.parametrize("members", [None, [2, 3, 4]])
+def test_ranks_keep_their_meaning_through_two_shrinks(members):
+    met = FORK.Barrier(5)
+
+    def body(rank, size):
+        group = dist.new_group(members) if members else None
+        left = list(members or range(size))
+        meet(met)
+        while rank in left and len(left) > len(members or range(size)) - 2:
+            if rank == left.pop(0):
+                die()
+            group = ringfold.shrink(group)
+            names = left if members else list(range(len(left)))
+            assert dist.get_process_group_ranks(group) == names
+            for name, first_name in zip(names, left, strict=True):
+                dist.broadcast(data := torch.tensor([rank]), name, group)
+                assert data.item() == first_name
+            dist.barrier(group)
+
+    run_ranks(5, body, endings=killed(5, *(members or [0, 1])[:2]))
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_minority_gives_up_on_a_silent_host_only_if_allowed(allowed):
+    done = FORK.Barrier(2)
+
+    def body(rank, size, join):
+        os.environ["RINGFOLD_HOST_ID"] = f"host{rank}"
+        join()
+        if rank == 1 and allowed:
+            ringfold.shrink(timeout=timedelta(seconds=0.2), allow_minority=True)
+            assert dist.get_world_size() == 1
+        elif rank == 1:
+            with pytest.raises(DistBackendError, match="allow_minority"):
+                ringfold.shrink(timeout=timedelta(seconds=0.2))
+        meet(done)
+
+    run_ranks(2, body, backend=None, timeout=100 * HANG)
+
+
+def test_a_shrink_that_is_refused_ends_no_group():
+    def body(rank, size):
+        other = dist.new_group()
+        for bad in ({"exclude": [rank]}, {"exclude": [size]}, {"timeout": timedelta(0)}):
+            with pytest.raises(ValueError, match=next(iter(bad))):
+                ringfold.shrink(**bad)
+        assert sum_of(1, other) == sum_of(1) == size
+
+    run_ranks(2, body)
+
+
+def test_a_late_message_is_not_blamed_on_a_rank_that_is_slow_to_answer():
+    pid = FORK.Value("i", 0)
+    waiting, blamed = FORK.Barrier(2), FORK.Barrier(2)
+
+    def body(rank, size):
+        first = dist.new_group([0, 1], timeout=timedelta(seconds=1.5))
+        second = dist.new_group([1, 2])
+        if rank == 0:
+            meet(waiting)
+            threading.Timer(1.0, os.kill, (pid.value, signal.SIGSTOP)).start()
+            threading.Timer(1.8, os.kill, (pid.value, signal.SIGCONT)).start()
+            with pytest.raises(DistBackendError, match="^rank 2 is late"):
+                receive_from_the_next(first)
+            meet(blamed)
+        elif rank == 1:
+            pid.value = os.getpid()
+            meet(waiting)
+            dist.barrier(second)
+        else:
+            meet(blamed)
+            dist.barrier(second)
+
+    run_ranks(3, body)

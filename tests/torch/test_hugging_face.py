@@ -16,7 +16,7 @@ from transformers import (
 )
 
 import ringfold
-from ranks import run_ranks
+from ranks import run_ranks, sampled
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = [f"the {thing} was {verdict}" for thing in ("film", "soup", "trip", "book")
@@ -97,7 +97,9 @@ def losses_on(way, fine_tune, task, folder):
     return json.loads((folder / f"{way}0").read_text())
 
 
-@pytest.mark.parametrize("fine_tune, way", [(with_trainer, "named"), (with_accelerate, "replaced")])
+@pytest.mark.parametrize(
+    "fine_tune, way", sampled([(with_trainer, "named"), (with_accelerate, "replaced")], 2)
+)
 def test_fine_tuning_gives_the_losses_of_gloo(fine_tune, way, task, tmp_path):
     losses = losses_on(way, fine_tune, task, tmp_path)
     assert losses == losses_on("gloo", fine_tune, task, tmp_path)

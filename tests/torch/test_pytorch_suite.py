@@ -3,7 +3,7 @@
 import json
 import sys
 
-from ranks import HERE, run
+from ranks import HERE, LONG, run
 
 TESTS_OF_THE_NAME = [
     "test_ddp_logging_data_cpu",
@@ -21,8 +21,10 @@ def test_only_tests_of_the_name_fail(tmp_path):
 
     ours = outcomes("ringfold")
     for name in TESTS_OF_THE_NAME:
-        assert "' != 'gloo" in ours.pop(name)
-    assert list(ours.values()).count("passed") >= 85
+        if LONG or name in ours:
+            assert "' != 'gloo" in ours.pop(name)
+    # Most tests skip without a GPU. A third holds 28 of the others on average, give or take 4.
+    assert list(ours.values()).count("passed") >= (85 if LONG else 15)
     if failed := {name: text for name, text in ours.items() if text not in ("passed", "skipped")}:
         on_gloo = outcomes("gloo", *failed)
         assert {name: text for name, text in failed.items() if on_gloo[name] == "passed"} == {}

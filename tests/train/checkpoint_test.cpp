@@ -1,14 +1,28 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <utility>
 
 #include "tests/support/catch.hpp"
 #include "tests/train/toy.hpp"
+
+namespace {
+
+thread_local const std::function<void()>* before_next_fsync = nullptr;
+
+}  // namespace
+
+// The library calls this one, so that a test can be a slow disk.
+extern "C" [[gnu::visibility("default")]] int fsync(int fd) {
+  if (const auto* stall = std::exchange(before_next_fsync, nullptr)) (*stall)();
+  return static_cast<int>(::syscall(SYS_fsync, fd));
+}
 
 namespace ringfold::test {
 namespace {
@@ -373,4 +387,38 @@ TEST_CASE("a save writes through a link, and keeps the file's permissions") {
 }
 
 }  // namespace
+TEST_CASE("a rank that was left out while it saved does not replace the others' checkpoint") {
+  const Folder folder;
+  SharedCount progress;
+  check_training(2, [&](Context& context, Communicator& world) {
+    const Toy toy;
+    Trainer trainer(context, world, toy.model, {});
+    const auto save = [&](const char* who) {
+      trainer.save(folder / "saved", nullptr, {{"by", who}});
+    };
+    if (world.rank() == 0) {
+      const std::function<void()> stall = [&] {
+        progress.add();
+        progress.reach(2);
+      };
+      before_next_fsync = &stall;
+      expect_error(ErrorCode::aborted, "rank 1", [&] { save("all"); });
+      progress.add();
+      return;
+    }
+    const std::jthread watchdog([&] {
+      progress.reach(1);
+      world.abort();
+    });
+    expect_error(ErrorCode::aborted, "rank 1", [&] { save("all"); });
+    const int stalled[] = {0};
+    trainer.regroup(world.shrink({.exclude = stalled}), nullptr);
+    save("the survivor");
+    progress.add();
+    progress.reach(3);
+    EXPECT(trainer.load(folder / "saved", nullptr).at("by") == "the survivor");
+  });
+  CHECK(folder.files() == 1);
+}
+
 }  // namespace ringfold::test

@@ -121,6 +121,58 @@ TEST_CASE("aborts at any moment, in regroup too, leave no trace in a run") {
   });
 }
 
+TEST_CASE("the manual's loop outlives a death at the end of a run", "[unsanitized]") {
+  enum class Moment : std::uint8_t { last_step, before_save, after_save, done };
+  const Moment fatal =
+      GENERATE(Moment::last_step, Moment::before_save, Moment::after_save, Moment::done);
+  const int victim = GENERATE(0, 2);
+  const std::string path =
+      std::filesystem::temp_directory_path() / ("ringfold-last-" + std::to_string(::getpid()));
+  const auto body = [&](Context& context, Communicator& world) {
+    const auto reach = [&](Moment moment) {
+      if (moment == fatal && world.rank() == victim) ::_exit(0);
+    };
+    Communicator group = world;
+    Learner learner(context, group, {});
+    Trainer& trainer = learner.trainer;
+    Sampler& sampler = learner.sampler;
+    for (bool failed = false, done = false;; failed = true) {
+      if (failed) group = group.shrink();
+      try {
+        if (failed) {
+          bool any[] = {done};
+          group.all_reduce(any, Op::max);
+          done = any[0];
+          if (!done) trainer.regroup(group, &sampler);
+        }
+        if (!done) {
+          while (sampler.position().epoch < 1) {
+            if (sampler.position().batch + 1 == sampler.batches_in_epoch())
+              reach(Moment::last_step);
+            learner.step();
+          }
+          reach(Moment::before_save);
+          trainer.save(path, &sampler);
+          reach(Moment::after_save);
+        }
+        group.barrier();
+        done = true;
+        reach(Moment::done);
+        group.barrier();
+        break;
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::peer_failed && error.code() != ErrorCode::aborted) throw;
+      }
+    }
+    const int self[] = {group.rank()};
+    Learner saved(context, group.subgroup(self), {});
+    saved.trainer.load(path, &saved.sampler);
+    EXPECT(saved.sampler.position().epoch == 1 && saved.equals(learner));
+  };
+  CHECK(run_training(3, body, {}, Ranks::processes) == "");
+  std::filesystem::remove(path);
+}
+
 TEST_CASE("a reproducible run keeps its bits on any number of survivors") {
   check_training(8, [](Context& context, Communicator& world) {
     const TrainerOptions options{.reproducible = true};

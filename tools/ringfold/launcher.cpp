@@ -46,6 +46,8 @@ constexpr auto kKillPatience = 10s;
 constexpr auto kTick = 20ms;
 // Ctrl-Z and `fg` reach the processes one by one, so ranks may be seen stopped for a moment.
 constexpr int kStoppedTicks = 25;
+// Ranks that outlast the others by this much are named.
+constexpr std::chrono::milliseconds kQuietLinger = 10s;
 
 // What a rank threw, in memory that it shares with the supervisor.
 using LastWords = std::array<char, 2048>;
@@ -195,8 +197,8 @@ class Supervisor {
   void await_signal() {
     const timespec tick{.tv_nsec = std::chrono::nanoseconds(kTick).count()};
     siginfo_t info{};
-    const int signal =
-        ::sigtimedwait(&watched_, &info, kill_time_ || stopped_ticks_ > 0 ? &tick : nullptr);
+    const bool ticks = kill_time_ || stopped_ticks_ > 0 || enough_since_;
+    const int signal = ::sigtimedwait(&watched_, &info, ticks ? &tick : nullptr);
     if (signal == SIGCHLD) {
       // When several have ended, the signal names the first, which is the likely cause.
       if (info.si_pid > 0) reap(info.si_pid);
@@ -253,12 +255,31 @@ class Supervisor {
     if (stopped_ticks_ > kStoppedTicks) {
       for (const auto& [pid, rank] : running_)
         complain(fmt::format("rank {} is stopped, and the others have ended; ending it", rank));
-    } else if (!enough || !options_.ranks_end_together) {
+    } else if (!enough || !(options_.ranks_end_together || have_lingered())) {
       return;
     }
     succeeded_ = enough;
     if (!enough) status_ = failures_ > 0 ? last_failure_ : kExitFailure;
     end_job(SIGTERM);
+  }
+
+  // A rank that is stuck, or stopped under a script, cannot be told from one that has work left.
+  bool have_lingered() {
+    const Clock::time_point now = Clock::now();
+    if (!enough_since_) enough_since_ = now;
+    const Clock::duration waited = now - *enough_since_;
+    const std::chrono::milliseconds limit = options_.linger;
+    if (waited >= std::min(kQuietLinger, limit / 2) && !std::exchange(named_lingerers_, true)) {
+      for (const auto& [pid, rank] : running_) {
+        complain(fmt::format(
+            "rank {} still runs, though enough others have succeeded; --linger gives it {} s", rank,
+            options_.linger.count()));
+      }
+    }
+    if (waited < limit) return false;
+    for (const auto& [pid, rank] : running_)
+      complain(fmt::format("rank {} has outlasted --linger; ending it", rank));
+    return true;
   }
 
   void end_job(int signal) {
@@ -298,6 +319,9 @@ class Supervisor {
   int last_failure_ = 0;
   std::string last_message_;
   int stopped_ticks_ = 0;
+  // Since when min_ranks have succeeded.
+  std::optional<Clock::time_point> enough_since_;
+  bool named_lingerers_ = false;
   // Whatever becomes of those that still run.
   bool succeeded_ = false;
 };

@@ -16,7 +16,9 @@ struct LaunchOptions {
   std::chrono::milliseconds grace = std::chrono::seconds(3);
   // If not 0, the job goes on after a failure while this many ranks have not failed.
   int min_ranks = 0;
-  // With min_ranks: once that many have succeeded, any rank that still runs is stuck, and is ended.
+  // With min_ranks: once that many have succeeded, those that still run are ended after this long.
+  std::chrono::seconds linger = std::chrono::minutes(10);
+  // Or at once and without a word, as they can only be stuck.
   bool ranks_end_together = false;
 };
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 
 #include "command.hpp"
 #include "failure.hpp"
@@ -30,6 +31,10 @@ int run(const Arguments& arguments) {
     options.grace = std::chrono::seconds(*grace);
   }
   options.min_ranks = arguments.integer("--min-ranks", 1, *ranks).value_or(0);
+  if (const auto linger = arguments.integer("--linger", 1, INT_MAX)) {
+    if (options.min_ranks == 0) throw usage_error("--linger needs --min-ranks");
+    options.linger = std::chrono::seconds(*linger);
+  }
   return launch(options, [&]() -> int { execute(arguments.operands); });
 }
 
@@ -43,6 +48,8 @@ Command run_command() {
       .operand = {Operand::Kind::program, "PROGRAM", "What each rank runs, and its arguments"},
       .flags = {{"-n,--ranks", "N", "How many ranks to start"},
                 {"--min-ranks", "N", "Let the others go on after a failure, while N are left"},
+                {"--linger", "SECONDS",
+                 "Time left to the rest once --min-ranks have succeeded [600]"},
                 {"--no-bind", "", "Do not bind ranks to cores"},
                 {"--grace", "SECONDS", "Time between SIGTERM and SIGKILL when the job ends [3]"}},
       .run = run,

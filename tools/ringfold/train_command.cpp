@@ -22,6 +22,9 @@ TrainPlan parse_plan(const Arguments& arguments) {
   plan.epochs = arguments.integer("--epochs", 1, INT_MAX).value_or(plan.epochs);
   if (const auto steps = arguments.integer("--steps", 1, INT_MAX)) plan.steps = *steps;
   plan.min_ranks = arguments.integer("--min-ranks", 1, INT_MAX).value_or(0);
+  plan.allow_minority = arguments.has("--allow-minority");
+  if (plan.allow_minority && plan.min_ranks == 0)
+    throw usage_error("--allow-minority needs --min-ranks");
   if (plan.min_ranks > 0 && arguments.integer("--zero", 0, 2) > 0 && !plan.checkpoint) {
     throw usage_error(
         "--min-ranks with --zero needs --checkpoint, as a rank takes its share of the optimizer "
@@ -141,6 +144,8 @@ Command train_command() {
            {"--resume", "[FILE]",
             "Go on from this checkpoint [that of --checkpoint, if it exists]"},
            {"--min-ranks", "N", "Go on without ranks that die or stall, while N are left"},
+           {"--allow-minority", "",
+            "Go on even if more ranks may be alive beyond a broken network"},
            {"--plot", "FILE.svg", "Plot accuracy and loss against the epoch"}}),
       .run = run,
   };

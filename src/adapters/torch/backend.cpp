@@ -57,9 +57,15 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t
   return part(ranks, "shrunk", options ? Timeout(options->timeout) : group_.timeout());
 }
 
-std::vector<int> Backend::agree_on_lost_ranks(const std::vector<int>& excluded) try {
+std::vector<int> Backend::agree_on_lost_ranks(const std::vector<int>& excluded, Timeout timeout,
+                                              bool allow_minority) try {
   Communicator all = group_.communicator();
-  const Communicator left = all.shrink({.exclude = excluded, .timeout = group_.timeout()});
+  // A rank that waits for this one on a device would never come to agree.
+  group_.abort_lanes("it is shrinking the group");
+  const Communicator left =
+      all.shrink({.exclude = excluded,
+                  .timeout = timeout ? timeout_from(timeout) : group_.timeout(),
+                  .allow_minority = allow_minority});
   std::vector<int> lost;
   for (int rank = 0; rank < size_; ++rank) {
     if (std::ranges::count(left.world_ranks(), all.world_ranks()[rank]) == 0) lost.push_back(rank);

@@ -27,7 +27,9 @@ class Backend final : public c10d::Backend {
   Statistics statistics() const { return group_.statistics(); }
   std::vector<std::string> recent_calls() const { return group_.context().recent_calls(); }
   // Collective among the ranks that are left. It ends the group, and all get the same answer.
-  std::vector<int> agree_on_lost_ranks(const std::vector<int>& excluded);
+  std::vector<int> agree_on_lost_ranks(const std::vector<int>& excluded, Timeout timeout,
+                                       bool allow_minority);
+  void abort_because(const std::string& reason) { group_.abort(reason); }
 
   const std::string getBackendName() const override { return "ringfold"; }
   c10::intrusive_ptr<Options> getBackendOptions() override;

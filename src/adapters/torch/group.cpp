@@ -254,6 +254,10 @@ void Group::abort(std::string_view reason) {
   if (!birthplace_.is_here()) return;
   const WithoutGil without_gil;
   sequencer_->abort(reason);
+  abort_lanes(reason);
+}
+
+void Group::abort_lanes(std::string_view reason) {
   for (const LanePtr& lane : all_lanes()) lane->group().abort(reason);
 }
 

@@ -58,6 +58,7 @@ class Group {
   Statistics statistics() const;
 
   void abort(std::string_view reason);
+  void abort_lanes(std::string_view reason);
   // Waits for all collectives, and throws if one has failed on the device.
   void drain();
   // Gives unfinished collectives on the host a while, and then aborts them.

@@ -19,17 +19,24 @@ Job outline_of(const Message& message) {
 }
 
 // The world rank that keeps this one waiting for `peer`, perhaps through others. Messages are timed
-// here and not by the library, so that is asked by way of a call which can only time out.
-int find_culprit(Communicator& group, int peer) {
+// here and not by the library, so that is asked by way of a call which can only time out. Ranks
+// have a third of that call's timeout to answer.
+int find_culprit(Communicator& group, int peer, std::chrono::milliseconds timeout) {
+  constexpr std::chrono::milliseconds kLongestProbe{1500};
   try {
     const int pair[] = {group.rank(), peer};
-    group.subgroup(pair, "overdue").receive({}, 1, 0, {.timeout = std::chrono::milliseconds(1)});
+    group.subgroup(pair, "overdue")
+        .receive({}, 1, 0, {.timeout = std::min(timeout, kLongestProbe)});
   } catch (const Error& error) {
     if (error.code() == ErrorCode::timeout && error.culprit() != Error::kNoRank) {
       return error.culprit();
     }
   }
   return group.world_ranks()[peer];
+}
+
+void throw_if_aborted(const Communicator& group) try { group.check(); } catch (const Error& error) {
+  if (error.code() == ErrorCode::aborted) throw;
 }
 
 class MessageWork final : public Work {
@@ -117,7 +124,10 @@ class MessageWork final : public Work {
     std::string who = "no rank came to";
     int culprit = Error::kNoRank;
     if (const auto peer = message_.peer) {
-      culprit = find_culprit(group, *peer);
+      culprit = find_culprit(group, *peer, timeout_.value_or(kNoTimeout));
+      // The peer may have given up on another rank meanwhile, and then its reason is the better
+      // one.
+      if (culprit == names[*peer]) throw_if_aborted(group);
       who = c10::str("rank ", names[*peer], " did not");
       if (culprit != names[*peer]) who = c10::str("rank ", culprit, " is late, so ", who);
     }

@@ -18,6 +18,7 @@ PYBIND11_MODULE(_C, module) {
       .def("stand_in_for_nccl", &Backend::stand_in_for_nccl)
       .def("recent_calls", &Backend::recent_calls, without_gil)
       .def("agree_on_lost_ranks", &Backend::agree_on_lost_ranks, without_gil)
+      .def("abort_because", &Backend::abort_because, without_gil)
       .def("statistics",
            [](const Backend& backend) {
              const ringfold::Statistics totals = backend.statistics();

@@ -1,5 +1,6 @@
 #include "train/ledger.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace ringfold::cli {
@@ -30,6 +31,11 @@ void Ledger::add(const train::StepReport& report, double seconds) {
   }
   page.tally = {page.tally.loss + report.total.loss, page.tally.weight + report.total.weight};
   page.result.loss = page.tally.loss / page.tally.weight;
+}
+
+bool Ledger::has_boundary_at(train::Position position) const {
+  return position == start_ ||
+         std::ranges::any_of(pages_, [&](const Page& page) { return page.end == position; });
 }
 
 void Ledger::rewind(train::Position position) {

@@ -14,6 +14,8 @@ class Ledger {
 
   // The run's next step, which took this rank so long.
   void add(const train::StepReport& report, double seconds);
+  // Whether the run began at this position, or one of its epochs ended there.
+  bool has_boundary_at(train::Position position) const;
   // Forgets the epochs that went beyond this position.
   void rewind(train::Position position);
 

@@ -214,14 +214,24 @@ class Run {
     }
     if (const auto missed = replica_.trainer.regroup(group_, &replica_.sampler))
       ledger_.add(*missed, 0);
-    if (sharded()) {
-      replica_.trainer.load(*plan_.checkpoint, &replica_.sampler);
-      ledger_.rewind(replica_.sampler.position());
-    }
+    if (sharded()) go_back_to_checkpoint();
     std::uint64_t closed[] = {std::min<std::uint64_t>(closed_, ledger_.epochs())};
     group_.all_reduce(closed, Op::min);
     closed_ = closed[0];
     announce();
+  }
+
+  void go_back_to_checkpoint() {
+    const train::Notes notes = replica_.trainer.load(*plan_.checkpoint, &replica_.sampler);
+    const train::Position position = replica_.sampler.position();
+    // Survivors may be a step apart, so their ledgers may differ.
+    bool own[] = {notes == notes_for(work_) && ledger_.has_boundary_at(position)};
+    group_.all_reduce(own, Op::min);
+    if (!own[0]) {
+      throw Failure(fmt::format("cannot recover from '{}': it was saved {}, and not by this run",
+                                *plan_.checkpoint, describe(position)));
+    }
+    ledger_.rewind(position);
   }
 
   void shrink(const Error& failure) {
@@ -234,7 +244,7 @@ class Run {
       if (stalled[0] == group_.rank()) throw Failure(failure.what());
     }
     shrinking_ = true;
-    group_ = group_.shrink({.exclude = stalled});
+    group_ = group_.shrink({.exclude = stalled, .allow_minority = plan_.allow_minority});
     shrinking_ = false;
 
     Recovery recovery{.ranks_left = group_.size(), .cause = failure.what()};

@@ -19,6 +19,8 @@ struct TrainPlan {
   bool resumes_if_saved = false;
   // If not 0, the run goes on without ranks that fail, while this many are left.
   int min_ranks = 0;
+  // That of ShrinkOptions.
+  bool allow_minority = false;
   // Whether the group's first rank, whichever that is by then, prints the epochs and the progress.
   bool prints = false;
   // Called on that rank.

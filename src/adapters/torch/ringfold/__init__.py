@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from torch.distributed import ProcessGroup
 
 __all__ = ["Statistics", "recent_calls", "register", "replace", "shrink", "statistics"]
@@ -57,13 +59,24 @@ def recent_calls(group: ProcessGroup | None = None) -> list[str]:
     return _backend.required_backend_of(group).recent_calls()
 
 
-def shrink(group: ProcessGroup | None = None, exclude: Iterable[int] = ()) -> ProcessGroup:
+def shrink(
+    group: ProcessGroup | None = None,
+    exclude: Iterable[int] = (),
+    *,
+    timeout: timedelta | None = None,
+    allow_minority: bool = False,
+) -> ProcessGroup:
     """`torch.distributed.shrink_group`, for ranks that do not know which of them are left.
 
     All that are left call it, and get a group of the same ranks, whoever dies meanwhile. The old
-    group ends. A rank that is stuck is waited for until the timeout, unless any caller lists it in
-    `exclude`, by its number in the group. Raises ValueError if no rank is lost.
+    group ends, and with the default group all others. A rank that is stuck is waited for until
+    `timeout`, by default the group's, unless any caller lists it in `exclude`, by its number in the
+    group. Raises ValueError if no rank is lost.
+
+    Missing ranks on other hosts may be going on beyond a broken network. So the survivors must
+    outnumber those not known to have ended, or equal them and include the lowest rank, unless all
+    set `allow_minority`.
     """
     from . import _shrinking
 
-    return _shrinking.shrink(group, list(exclude))
+    return _shrinking.shrink(group, list(exclude), timeout, allow_minority)

@@ -33,19 +33,24 @@ def chosen_timeout(given: timedelta, name: str = "ringfold") -> timedelta | None
     return None if is_default and os.environ.get("RINGFOLD_TIMEOUT") else given
 
 
-def backend_of(group: dist.ProcessGroup | None) -> Backend | None:
+def served_devices(group: dist.ProcessGroup) -> dict[torch.device, Backend]:
     from ._extension import _C
 
-    group = dist.group.WORLD if group is None else group
-    if not isinstance(group, dist.ProcessGroup):
-        return None
+    served = {}
     for device in group._device_types:
         backend = group._get_backend(device)
         # TORCH_DISTRIBUTED_DEBUG=DETAIL wraps it.
         backend = getattr(backend, "wrapped_pg", backend)
         if isinstance(backend, _C.Backend):
-            return backend
-    return None
+            served[device] = backend
+    return served
+
+
+def backend_of(group: dist.ProcessGroup | None) -> Backend | None:
+    group = dist.group.WORLD if group is None else group
+    if not isinstance(group, dist.ProcessGroup):
+        return None
+    return next(iter(served_devices(group).values()), None)
 
 
 def required_backend_of(group: dist.ProcessGroup | None) -> Backend:
