@@ -239,12 +239,14 @@ def test_shrinking_frees_a_rank_that_waits_in_another_group():
 @pytest.mark.parametrize("members", [None, [2, 3, 4]])
 def test_ranks_keep_their_meaning_through_two_shrinks(members):
     met = FORK.Barrier(5)
+    size_at_first = len(members or range(5))
+    checked = {count: FORK.Barrier(count) for count in (size_at_first - 1, size_at_first - 2)}
 
     def body(rank, size):
         group = dist.new_group(members) if members else None
         left = list(members or range(size))
         meet(met)
-        while rank in left and len(left) > len(members or range(size)) - 2:
+        while rank in left and len(left) > size_at_first - 2:
             if rank == left.pop(0):
                 die()
             group = ringfold.shrink(group)
@@ -253,7 +255,7 @@ def test_ranks_keep_their_meaning_through_two_shrinks(members):
             for name, first_name in zip(names, left, strict=True):
                 dist.broadcast(data := torch.tensor([rank]), name, group)
                 assert data.item() == first_name
-            dist.barrier(group)
+            meet(checked[len(left)])
 
     run_ranks(5, body, endings=killed(5, *(members or [0, 1])[:2]))
 
