@@ -14,6 +14,11 @@ add_executable(footprint footprint.cpp ${PROJECT_SOURCE_DIR}/tests/guest/footpri
 target_include_directories(footprint PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(footprint PRIVATE ringfold::ringfold Threads::Threads)
 
+if(RINGFOLD_BUILD_TESTS)
+  add_executable(time_to_error time_to_error.cpp)
+  target_link_libraries(time_to_error PRIVATE ringfold::ringfold ringfold_test_support)
+endif()
+
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
 if(MPI_CXX_FOUND)
