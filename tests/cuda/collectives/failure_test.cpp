@@ -127,6 +127,23 @@ TEST_CASE("a timeout ends the kernel, and names the late rank on all that wait")
   });
 }
 
+TEST_CASE("a timeout is traced through waiting kernels, and the rest go on without the late rank") {
+  check_device_job({.ranks = 4}, [](Gpu& gpu) {
+    const Array data = zeros(gpu, 1000);
+    const int late[] = {1};
+    if (gpu.rank == late[0]) return;
+    CallOptions options = gpu.on_stream("ring");
+    if (gpu.rank == 0) options.timeout = 3s;
+    gpu.world.all_reduce(data.device, Op::sum, options);
+    expect_ended(gpu, gpu.world, ErrorCode::timeout, late[0], "device call");
+
+    Communicator rest = gpu.world.shrink({.exclude = late});
+    rest.prepare_device();
+    sum(gpu, rest, data, gpu.on_stream());
+    EXPECT(rest.size() == 3 && rest.statistics().sent_bytes != 0);
+  });
+}
+
 TEST_CASE("the time that a call spends behind the stream's earlier work is no timeout") {
   check_device_job({.path = each_path()}, [](Gpu& gpu) {
     Communicator slow = gpu.split(0);
