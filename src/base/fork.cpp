@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace ringfold::detail {
@@ -13,7 +14,7 @@ namespace {
 constinit std::mutex mutex;
 constinit thread_local int depth = 0;
 
-// By descriptor. Never destroyed, since threads may go on while the process exits.
+// By descriptor, while there are any. Not destroyed at exit, since threads may go on meanwhile.
 constinit std::vector<bool>* withheld = nullptr;
 
 void close_withheld() noexcept {
@@ -49,6 +50,8 @@ void ForkLock::close_in_children(int fd, bool closes) const {
   if (withheld == nullptr) withheld = new std::vector<bool>;
   if (index >= withheld->size()) withheld->resize(index + 1);
   (*withheld)[index] = closes;
+  while (!withheld->empty() && !withheld->back()) withheld->pop_back();
+  if (withheld->empty()) delete std::exchange(withheld, nullptr);
 }
 
 }  // namespace ringfold::detail
