@@ -113,8 +113,9 @@ std::uint64_t seed() {
 }  // namespace ringfold::test
 
 #if defined(__SANITIZE_THREAD__)
-// The loader guards the names of its libraries with a lock that ThreadSanitizer cannot see.
+// ThreadSanitizer sees neither the lock on the loader's names, nor the count by which the C++
+// library's copies of an exception share one text.
 extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
-  return "race:dl_iterate_phdr";
+  return "race:dl_iterate_phdr\nrace:std::runtime_error::~runtime_error";
 }
 #endif
