@@ -26,7 +26,10 @@ TEST_CASE("an interruption ends a wait of any kind, and the other ranks learn wh
   const int kind = GENERATE(0, 1, 2, 3);
   const bool throws = kind == 3;
   SharedCount stopped;
+  // A slow start-up asks too.
+  bool started = false;
   const auto interrupted = [&] {
+    if (!started) return false;
     if (throws) throw 0;
     return stopped.get() == 0;
   };
@@ -36,6 +39,7 @@ TEST_CASE("an interruption ends a wait of any kind, and the other ranks learn wh
     Options options = on_loopback();
     if (outer.rank() == 0) options.interrupted = interrupted;
     Communicator world = Context::from_unique_id(id[0], outer.rank(), 2, options).world();
+    if (world.rank() == 0) started = true;
     if (world.rank() == 1) stopped.reach(1);
     int value[] = {0};
     expect_blame(ErrorCode::aborted, 0, "it was interrupted", [&] {
