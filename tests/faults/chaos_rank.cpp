@@ -262,7 +262,10 @@ class Player {
     const bool starts = first.phase == Phase::start_up;
     // What a rank makes of the job after it was given up for lost is not asked.
     if (is_victim(Fault::stop, rank_)) return true;
-    if (culprit == Error::kNoRank) return false;
+    // A rank whose cable is pulled before it starts finds its own address gone, and blames nobody.
+    if (culprit == Error::kNoRank) {
+      return starts && script_.is_far(rank_) && error.code() == ErrorCode::invalid_setting;
+    }
     if (first.fault == Fault::cut && script_.is_far(culprit) != script_.is_far(rank_)) {
       return error.code() == ErrorCode::peer_failed || starts;
     }
