@@ -49,7 +49,7 @@ void play(const Scene& scene, Communicator& world, Moments& moments, SharedCount
     if (scene.fault == Fault::leave) group = {};
     if (scene.fault == Fault::count) data.pop_back();
   }
-  if (group && !(scene.one_is_late && rank == kLate)) {
+  if (group && (!scene.one_is_late || rank != kLate)) {
     const bool other = scene.fault == Fault::algorithm && rank == kVictim;
     try {
       group.all_reduce(data, Op::sum, {.algorithm = other ? "tree" : "ring"});

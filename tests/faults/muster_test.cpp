@@ -51,7 +51,7 @@ class Simulation {
     }
   }
 
-  int below(int limit) { return static_cast<int>(random_() % limit); }
+  int below(std::ptrdiff_t limit) { return static_cast<int>(random_() % limit); }
 
   std::vector<Player> players;
   int cut_at = -1;

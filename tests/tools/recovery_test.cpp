@@ -111,7 +111,7 @@ TEST_CASE("train --zero does not recover from another run's checkpoint", "[unsan
   const Arguments arguments{
       {{"--data", data.folder()}, {"--hidden", "8"}, {"--batch", "250"}, {"--zero", "1"}}};
   const Workload work(arguments, Job(arguments));
-  const std::filesystem::path folder = data.folder();
+  const std::filesystem::path& folder = data.folder();
   train_with(work, folder, {});
 
   MemoryStore store;
