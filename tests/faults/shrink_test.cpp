@@ -84,6 +84,7 @@ TEST_CASE("a minority does not go on without a silent host, unless it is allowed
 }
 
 TEST_CASE("an abort ends a shrink, and other groups work meanwhile") {
+  SharedCount withdrawn;
   check_job_staying(2, shm_or_tcp(), [&](Communicator& world) {
     Communicator copy = world.duplicate();
     std::future<void> shrinker;
@@ -98,8 +99,11 @@ TEST_CASE("an abort ends a shrink, and other groups work meanwhile") {
     check_sum(world, 100'000);
     if (world.rank() == 0) {
       copy.abort("changed my mind");
-      return shrinker.get();
+      shrinker.get();
+      return withdrawn.add();
     }
+    // Any sooner, the two could still agree before the abort.
+    withdrawn.reach(1);
     Communicator rest = copy.shrink();
     expect_group(rest, {1}, 1);
   });
