@@ -37,6 +37,10 @@ struct Options {
   // that waits for a call of this context asks it about every 50 ms, with nothing locked, so it may
   // make calls itself. If it returns true or throws, that call's group is aborted.
   std::function<bool()> interrupted;
+  // For a program with other traffic that moves only while it is asked to, as MPI's does. While
+  // calls of this context keep threads waiting, one of those calls it about every 100 microseconds.
+  // It must not use the context. If it throws, the calls in flight fail.
+  std::function<void()> keep_moving;
 };
 
 // Names one job. One process creates it and hands its bytes to every rank by any means.

@@ -5,6 +5,7 @@
 #include "engine/group.hpp"
 #include "engine/health.hpp"
 #include "engine/mesh.hpp"
+#include "engine/settings.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -22,12 +23,12 @@ bool has_passed(Deadline time) { return time != Deadline::max() && Clock::now() 
 
 }  // namespace
 
-Driver::Driver(const Mesh& mesh, Health& health, std::function<bool()> interrupted)
+Driver::Driver(const Mesh& mesh, Health& health, const Settings& settings)
     : mesh_(mesh),
       has_background_(mesh.works_in_background()),
       health_(health),
-      interrupted_(std::move(interrupted)),
-      waiter_(mesh) {}
+      interrupted_(settings.interrupted),
+      waiter_(mesh, settings.keep_moving) {}
 
 Driver::~Driver() {
   if (!progress_thread_.joinable()) return;

@@ -13,6 +13,7 @@
 namespace ringfold::detail {
 
 class Health;
+struct Settings;
 
 // Decides which thread advances a context's calls.
 //
@@ -23,8 +24,7 @@ class Health;
 // caller is waiting.
 class Driver {
  public:
-  // For `interrupted`, see Options.
-  Driver(const Mesh& mesh, Health& health, std::function<bool()> interrupted);
+  Driver(const Mesh& mesh, Health& health, const Settings& settings);
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver();

@@ -28,7 +28,7 @@ Runtime::Runtime(Exchange& exchange, Settings chosen)
       mesh(connect_mesh(exchange, settings)),
       allocator(mesh, settings.single_copy != SingleCopy::off),
       health(mesh, [this](GroupId asked) { return testify(asked); }),
-      driver(mesh, health, settings.interrupted) {}
+      driver(mesh, health, settings) {}
 
 Answer Runtime::testify(GroupId asked) const {
   Answer answer{.group = asked};

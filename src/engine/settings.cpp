@@ -222,6 +222,7 @@ Settings read_settings(const Options& options) {
     definition.apply(settings, value_of(definition, options));
   }
   settings.interrupted = options.interrupted;
+  settings.keep_moving = options.keep_moving;
   return settings;
 }
 

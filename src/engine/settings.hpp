@@ -37,6 +37,7 @@ struct Settings {
   ModulePath module_path;
   LogLevel log_level = LogLevel::warn;
   std::function<bool()> interrupted;
+  std::function<void()> keep_moving;
 
   bool forces(std::string_view transport) const;
 };

@@ -32,10 +32,13 @@ constexpr std::chrono::milliseconds kLongestSleep{100};
 constexpr Clock::duration kLongestNap = std::chrono::milliseconds(25);
 constexpr int kNapsPerWait = 16;
 
+constexpr Clock::duration kBetweenNudges = std::chrono::microseconds(100);
+
 }  // namespace
 
-Waiter::Waiter(const Mesh& mesh)
+Waiter::Waiter(const Mesh& mesh, std::function<void()> keep_moving)
     : mesh_(mesh),
+      keep_moving_(std::move(keep_moving)),
       yield_time_(kYieldTime),
       alarm_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   if (!alarm_) fail_system("eventfd");
@@ -64,8 +67,16 @@ bool Waiter::pump() {
 bool Waiter::yield(bool background) {
   if (!pumped_ && pump()) return true;
   const Deadline now = Clock::now();
-  if (idle_rounds_ == spins_ + 1) yield_until_ = background ? now : now + yield_time_;
+  if (idle_rounds_ == spins_ + 1) {
+    yield_until_ = background ? now : now + yield_time_;
+    next_nudge_ = now + kBetweenNudges;
+  }
   idle_rounds_ = spins_ + 1;
+  nudges_ = keep_moving_ && !background;
+  if (nudges_ && now >= next_nudge_) {
+    next_nudge_ = now + kBetweenNudges;
+    keep_moving_();
+  }
   if (now >= yield_until_) return false;
   sched_yield();
   return true;
@@ -77,19 +88,33 @@ void Waiter::sleep(const std::function<Deadline()>& last_look) {
   for (const auto& transport : mesh_.transports) may_sleep &= transport->arm();
   const Deadline until = last_look();
   const Deadline now = Clock::now();
+  std::exception_ptr thrown;
   if (may_sleep && until > now) {
     const Clock::duration waited = now - yield_until_ + kYieldTime;
-    const std::chrono::nanoseconds longest =
-        naps_ ? std::min(waited / kNapsPerWait, kLongestNap) : kLongestSleep;
-    const timespec timeout{0, std::min(until - now, longest).count()};
-    // A signal only ends the sleep early.
-    ::ppoll(descriptors_.data(), descriptors_.size(), &timeout, nullptr);
+    const Clock::duration longest = std::min<Clock::duration>(
+        until - now, naps_ ? std::min(waited / kNapsPerWait, kLongestNap) : kLongestSleep);
+    // The transports stay armed between nudges, since arming them disturbs other processors.
+    try {
+      while (!nap(nudges_ ? std::min(longest, kBetweenNudges) : longest) && nudges_) {
+        keep_moving_();
+        if (Clock::now() >= now + longest) break;
+      }
+    } catch (...) {
+      thrown = std::current_exception();
+    }
   }
   asleep_.store(false, std::memory_order_relaxed);
   if (eventfd_t alarms = 0; std::exchange(descriptors_[0].revents, 0) != 0) {
     eventfd_read(alarm_.get(), &alarms);
   }
   for (const auto& transport : mesh_.transports) transport->disarm();
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+bool Waiter::nap(Clock::duration longest) {
+  const timespec timeout{0, std::chrono::nanoseconds(longest).count()};
+  // A signal only ends the sleep early.
+  return ::ppoll(descriptors_.data(), descriptors_.size(), &timeout, nullptr) != 0;
 }
 
 void Waiter::wake() {

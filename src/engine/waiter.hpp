@@ -18,7 +18,8 @@ struct Mesh;
 // the call and at abort requests between any two of these, and at deadlines before each sleep.
 class Waiter {
  public:
-  explicit Waiter(const Mesh& mesh);
+  // For `keep_moving`, see Options.
+  Waiter(const Mesh& mesh, std::function<void()> keep_moving);
 
   // How often to ask for a message in a tight loop, the first part of spinning: about as long as a
   // cache line takes between the furthest cores.
@@ -53,8 +54,14 @@ class Waiter {
 
  private:
   bool yield(bool background);
+  // Returns whether there is news.
+  bool nap(Clock::duration longest);
 
   const Mesh& mesh_;
+  const std::function<void()> keep_moving_;
+  // The waiting thread is the program's, and has something of the program's to keep moving.
+  bool nudges_ = false;
+  Deadline next_nudge_;
   Clock::duration yield_time_;
   bool pumped_ = false;
   bool naps_ = false;

@@ -69,5 +69,47 @@ TEST_CASE("a wait goes on if it is not interrupted, and the question may make ca
   });
 }
 
+TEST_CASE(
+    "a caller that waits keeps the program's other traffic moving, and the library's thread "
+    "does not") {
+  // More than fit into the time before the first sleep.
+  constexpr int kNudgesNeeded = 200;
+  MemoryStore store;
+  SharedCount delivered;
+  check_ranks(2, kDefaultRanks, [&](int rank) {
+    int nudges = 0;
+    Options options = on_loopback();
+    options.keep_moving = [&, caller = std::this_thread::get_id()] {
+      EXPECT(std::this_thread::get_id() == caller);
+      if (rank == 0 && ++nudges == kNudgesNeeded) delivered.add();
+    };
+    Communicator world = Context::from_store(store, rank, 2, options).world();
+    if (rank == 1) delivered.reach(1);
+    Request request = world.barrier_async();
+    std::this_thread::sleep_for(20ms);
+    EXPECT(nudges == 0);
+    request.wait();
+  });
+}
+
+TEST_CASE("calls fail with what keeping other traffic moving has thrown") {
+  const int last_nudge = GENERATE(1, 200);
+  MemoryStore store;
+  SharedCount failed;
+  check_ranks(2, kDefaultRanks, [&](int rank) {
+    int nudges = 0;
+    Options options = on_loopback();
+    options.keep_moving = [&] {
+      if (++nudges == last_nudge) throw Error(ErrorCode::system, "the other network is down");
+    };
+    Communicator world = Context::from_store(store, rank, 2, options).world();
+    if (rank == 0) {
+      expect_error(ErrorCode::system, "the other network is down", [&] { world.barrier(); });
+      failed.add();
+    }
+    failed.reach(1);
+  });
+}
+
 }  // namespace
 }  // namespace ringfold::test
