@@ -39,11 +39,20 @@ std::vector<Port> ports_of(const Executor::Setup& setup) {
     for (const Wire& wire : setup.wires) {
       ports.push_back({.inbox = wire.inbox + mailbox,
                        .outbox = wire.outbox + mailbox,
+                       .sent = kFirstCount,
+                       .released = kFirstCount,
+                       .received = kFirstCount,
                        .peer = static_cast<std::uint16_t>(wire.peer),
                        .proxied = wire.proxied});
     }
   }
   return ports;
+}
+
+Ledger first_ledger() {
+  Ledger ledger{};
+  std::ranges::fill(ledger.waits, kFirstCount);
+  return ledger;
 }
 
 template <typename Item>
@@ -182,6 +191,7 @@ Executor::State::State(const Setup& setup)
   memory = allocate_device(parts.bytes(), "plans and their scratch");
   std::byte* const base = memory.get();
   const OwnedStream stream = make_stream();
+  upload(base + ledger_at, std::vector{first_ledger()}, stream.get());
   upload(base + ports_at, ports, stream.get());
   upload(base + code_at, code, stream.get());
 
@@ -197,6 +207,7 @@ Executor::State::State(const Setup& setup)
              .port_count = static_cast<std::uint32_t>(setup.wires.size()),
              .overflow_bytes = static_cast<std::uint32_t>(overflow_bytes),
              .geometry = geometry,
+             .serial = kFirstCount,
              .proxied = std::any_of(setup.wires.begin(), setup.wires.end(),
                                     [](const Wire& wire) { return wire.proxied; })};
 }

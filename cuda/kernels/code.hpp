@@ -19,7 +19,7 @@ inline constexpr std::uint32_t kBurst = kSlots / kPlanDepth;
 // The pieces of a message start at multiples of this, so that they move in whole vectors.
 inline constexpr std::uint32_t kPieceAlignment = 16;
 
-// One block's end of one wire. Counts start from 0, and wrap.
+// One block's end of one wire. Counts start from kFirstCount, and wrap.
 struct alignas(16) Port {
   std::byte* inbox;
   std::byte* outbox;
@@ -33,7 +33,7 @@ struct alignas(16) Port {
   bool proxied;
 };
 
-// Shared by a group's launches on one device. It starts zeroed.
+// Shared by a group's launches on one device. It starts zeroed, but for `waits`.
 struct Ledger {
   // 0 between launches. Otherwise the running launch's serial number, above a bit for each of its
   // blocks that has begun.
@@ -47,7 +47,7 @@ struct Ledger {
   std::uint64_t calls;
   std::uint64_t sent_bytes;
   std::uint64_t bound_bytes;
-  // By block, the number of its last long wait.
+  // By block, the number of its last long wait. It wraps, but is never 0.
   std::uint32_t waits[kMaxBlocks];
 
   static constexpr std::uint64_t kAborted = std::uint64_t{1} << kMaxBlocks;
@@ -89,7 +89,7 @@ struct Setting {
   std::uint32_t port_count;
   std::uint32_t overflow_bytes;
   Geometry geometry;
-  // Never 0. Launches that might overlap have different ones.
+  // It wraps, but is never 0. Launches that might overlap have different ones.
   std::uint32_t serial;
   bool proxied;
   std::uint64_t timeout_ms;

@@ -13,11 +13,6 @@
 
 namespace ringfold::detail::device {
 
-// Of the message after the first `count`.
-__device__ __forceinline__ std::uint32_t number_after(std::uint32_t count) {
-  return kFirstCount + count + 1;
-}
-
 __device__ __forceinline__ MailboxHead& head_of(std::byte* mailbox) {
   return *reinterpret_cast<MailboxHead*>(mailbox);
 }
@@ -41,7 +36,7 @@ __device__ __forceinline__ std::uint64_t* flagged_area(const Geometry& geometry,
 // Whether at most `most` of the port's messages are unreleased.
 __device__ __forceinline__ bool outstanding_at_most(Port& port, std::uint32_t most) {
   if (port.sent - port.released <= most) return true;
-  port.released = flag(head_of(port.inbox).released).load(kAcquire);
+  port.released = released_by(flag(head_of(port.inbox).released).load(kAcquire), port.sent);
   return port.sent - port.released <= most;
 }
 

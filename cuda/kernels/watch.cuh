@@ -83,10 +83,11 @@ class Watch {
       shared.published_awaited[i] = ranks;
     }
     if (!kept_waiting) return false;
-    // A wait that has used up its low half goes on under a new number.
-    if (static_cast<std::uint32_t>(shared.published_waiting + 1) == 0) withdraw();
     if (shared.published_waiting == 0) describe_wait();
-    flag(status().waiting).store(++shared.published_waiting, kRelease);
+    // A carry would make it another wait, whose timeout starts afresh.
+    const auto looks = static_cast<std::uint32_t>(shared.published_waiting + 1);
+    shared.published_waiting = shared.published_waiting >> 32 << 32 | looks;
+    flag(status().waiting).store(shared.published_waiting, kRelease);
     return false;
   }
 
@@ -102,11 +103,12 @@ class Watch {
     flag(status().timeout_ms).store(block_.setting.timeout_ms, kRelease);
     std::uint32_t& number = block_.setting.ledger->waits[blockIdx.x];
     number = number + 1 == 0 ? 1 : number + 1;
-    shared.published_waiting = std::uint64_t{number} << 32;
+    shared.published_waiting = std::uint64_t{number} << 32 | kFirstCount;
   }
 
   const Block& block_;
-  std::uint32_t round_ = 0;
+  // It wraps after the first report.
+  std::uint32_t round_ = 0 - kRoundsPerReport;
   // In a row, up to kRoundsPerReport.
   std::uint32_t idle_rounds_ = 0;
 };

@@ -22,9 +22,18 @@ inline constexpr std::uint32_t kSlots = 4;
 inline constexpr int kTransferChannel = kMaxChannels;
 inline constexpr int kChannels = kMaxChannels + 1;
 
-// The messages of a mailbox are numbered from 1 + kFirstCount, and message n uses slot n % kSlots.
-// Numbers wrap. They start near that point so that every test crosses it.
+// Where every 32-bit count of the device's starts: so near its wrap that ordinary tests cross it.
 inline constexpr std::uint32_t kFirstCount = 0xffff'fff0;
+
+// Of the message that follows when a mailbox's count is `count`. Message n uses slot n % kSlots.
+constexpr std::uint32_t number_after(std::uint32_t count) { return count + 1; }
+
+// A sender's count of released messages, once it has read `credit` from its mailbox. Until the
+// first credit it reads 0, which is then no number of a message that it has sent.
+constexpr std::uint32_t released_by(std::uint32_t credit, std::uint32_t sent) {
+  return sent - credit <= kSlots ? credit : kFirstCount;
+}
+static_assert(kFirstCount > kSlots && kFirstCount + kSlots > kFirstCount);
 
 // Flag in data: 32 bits, and above them the number of their message, stored and loaded as one word.
 constexpr std::uint64_t flagged(std::uint32_t bits, std::uint32_t number) {
@@ -45,7 +54,8 @@ struct alignas(64) Header {
 // The start of a mailbox. Zeroed memory is an empty one.
 struct alignas(128) MailboxHead {
   Header headers[kSlots];
-  // How many of the owner's messages the other end is done with, counted from 0. It wraps.
+  // The number of the last of the owner's messages that the other end is done with. See
+  // released_by.
   std::uint32_t released;
 };
 

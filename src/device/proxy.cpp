@@ -19,8 +19,6 @@ using Halves = std::array<std::uint32_t, kHeaderWords>;
 
 MailboxHead& head_of(std::byte* mailbox) { return *reinterpret_cast<MailboxHead*>(mailbox); }
 
-std::uint32_t number_after(std::uint32_t count) { return kFirstCount + count + 1; }
-
 std::optional<Heading> read_header(std::byte* mailbox, std::uint32_t number) {
   Header& header = head_of(mailbox).headers[number % kSlots];
   Halves halves;
@@ -85,9 +83,9 @@ bool Proxy::release(Line& line) {
 }
 
 bool Proxy::deliver(Line& line) const {
-  const std::uint32_t consumed =
+  const std::uint32_t credit =
       std::atomic_ref(head_of(line.outbox).released).load(std::memory_order_acquire);
-  if (line.delivered - consumed == kSlots) return false;
+  if (line.delivered - released_by(credit, line.delivered) == kSlots) return false;
   transport::Channel& channel = *line.route.channel;
   const transport::Message* message = channel.poll();
   if (message == nullptr) return false;

@@ -28,14 +28,14 @@ class Proxy {
   bool pump();
 
  private:
-  // All counts start at 0, and wrap.
+  // All counts wrap.
   struct Line {
     Route route;
     std::byte* inbox = nullptr;
     std::byte* outbox = nullptr;
-    std::uint32_t forwarded = 0;
-    std::uint32_t released = 0;
-    std::uint32_t delivered = 0;
+    std::uint32_t forwarded = kFirstCount;
+    std::uint32_t released = kFirstCount;
+    std::uint32_t delivered = kFirstCount;
   };
 
   bool forward(Line& line) const;

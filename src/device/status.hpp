@@ -20,7 +20,8 @@ enum class Fault : std::uint64_t {
 struct alignas(128) BlockStatus {
   // 0 unless the block has been kept waiting for a while. Then the high half numbers the wait and
   // is never 0, and the low half grows, by release stores, each time that the block has again found
-  // all of `awaited` lacking. The three fields below change only while this is 0.
+  // all of `awaited` lacking. Each half wraps by itself. The three fields below change only while
+  // this is 0.
   std::uint64_t waiting;
   // A bit for each rank whose message or credit is lacking.
   std::uint64_t awaited[kMaxRanks / 64];

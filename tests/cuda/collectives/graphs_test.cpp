@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/mailbox.hpp"
 #include "tests/collectives/layouts.hpp"
 #include "tests/cuda/collectives/device_job.hpp"
 #include "tests/cuda/collectives/device_trial.hpp"
@@ -52,6 +53,33 @@ class Step {
   Messages messages_;
 };
 
+// As Step, but quick enough for many rounds: a flagged and a plain sum, and an exchange.
+class SmallStep {
+ public:
+  SmallStep(Gpu& gpu, int salt) : gpu_(gpu), messages_(gpu) {
+    gpu.clear();
+    trials_.emplace_back(gpu, gpu.world, sum_spec(3, "one_shot", salt));
+    trials_.emplace_back(gpu, gpu.world, sum_spec(5000, "ring", salt));
+    for (int rank = 0; rank < gpu.ranks; ++rank) messages_.add(rank, (rank + 1) % gpu.ranks, 9001);
+    messages_.refill(salt);
+  }
+
+  void enqueue() {
+    for (DeviceTrial& trial : trials_) trial.call(gpu_.on_stream());
+    messages_.exchange(gpu_.stream);
+  }
+
+  void check() {
+    for (DeviceTrial& trial : trials_) trial.check();
+    messages_.check();
+  }
+
+ private:
+  Gpu& gpu_;
+  std::deque<DeviceTrial> trials_;
+  Messages messages_;
+};
+
 void check_replays(const Job& job) {
   check_device_job(job, [](Gpu& gpu) {
     // The counts that the graph was given are gone before it runs.
@@ -82,6 +110,34 @@ TEST_CASE("a graph of every call is replayed with fresh inputs, between plain ca
 
 TEST_CASE("a graph is replayed where peer access and the proxy mix") {
   check_replays({.ranks = 4, .path = kMixed});
+}
+
+// Each round has at least one launch, and one message in each mailbox that it uses, and the counts
+// wrap after 16. The burst is more than a mailbox holds, and its receiver comes last.
+TEST_CASE("calls, sends and replays go on well past the wrap of the device's counts") {
+  const Path path = GENERATE(kPeerAccess, kHostStaging, kProxy, kMixed);
+  check_device_job({.ranks = path.host_of != nullptr ? 4 : 2, .path = path}, [](Gpu& gpu) {
+    constexpr int kRounds = 2 * static_cast<int>(0 - detail::device::kFirstCount) + 1;
+    const Graph graph(gpu.stream, [&] { SmallStep(gpu, 0).enqueue(); });
+    gpu.meet();
+    for (int round = 1; round <= kRounds; ++round) {
+      SmallStep step(gpu, round);
+      Messages burst(gpu);
+      for (std::size_t count = 0; count <= detail::device::kSlots + 2; ++count) {
+        burst.add(0, gpu.ranks - 1, (count + round) % 3 == 0 ? 3000 : count);
+      }
+      gpu.upload();
+      call_and_check(gpu, gpu.world, [&] {
+        (round + gpu.rank) % 3 == 0 ? step.enqueue() : graph.replay(gpu.stream);
+        if (gpu.rank != 0) gpu.drain();
+        burst.pass_one_by_one(gpu.stream);
+      });
+      gpu.download();
+      step.check();
+      burst.check();
+    }
+    gpu.meet();
+  });
 }
 
 TEST_CASE("replays and plain calls follow each other with no wait between them") {

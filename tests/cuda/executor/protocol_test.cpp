@@ -36,8 +36,8 @@ bool waits_for(const Rig& rig, int rank, std::uint64_t ranks) {
   device::BlockStatus& block = rig.status(rank).blocks[0];
   return eventually([&] {
     const std::uint64_t waiting = load(block.waiting);
-    return static_cast<std::uint32_t>(waiting) >= 2 && load(block.awaited[0]) == ranks &&
-           load(block.waiting) >> 32 == waiting >> 32;
+    return waiting != 0 && static_cast<std::uint32_t>(waiting - kFirstCount) >= 2 &&
+           load(block.awaited[0]) == ranks && load(block.waiting) >> 32 == waiting >> 32;
   });
 }
 
@@ -113,18 +113,49 @@ TEST_CASE("a block that is kept waiting says for whom, and in which call") {
   CHECK(rig.executor(0).drained());
 }
 
-TEST_CASE("a sender stops when the mailbox is full") {
+TEST_CASE("a wait keeps its number while its count of reports wraps") {
+  Rig rig({});
+  auto* const data = rig.allocate<std::uint32_t>(1);
+  rig.launch(0, rig.sum(0, data, data, 1));
+  std::uint64_t waiting = 0;
+  REQUIRE(eventually([&] {
+    waiting = load(rig.status(0).blocks[0].waiting);
+    return waiting != 0 && static_cast<std::uint32_t>(waiting) < kFirstCount;
+  }));
+  CHECK(waiting >> 32 == kFirstCount + 1);
+}
+
+TEST_CASE("the numbers of waits wrap, and leave out 0") {
+  Rig rig({});
+  auto* const data = rig.allocate<std::uint32_t>(2);
+  for (std::uint32_t number = kFirstCount + 1; number != kSlots; ++number) {
+    if (number == 0) continue;
+    rig.launch(0, rig.sum(0, data, data, 1));
+    REQUIRE(waits_for(rig, 0, 0b10));
+    REQUIRE(load(rig.status(0).blocks[0].waiting) >> 32 == number);
+    rig.launch(1, rig.sum(1, data + 1, data + 1, 1));
+    rig.finish();
+  }
+}
+
+TEST_CASE("a sender stops when the mailbox is full, on either side of the credits' wrap") {
   Rig rig({.geometry = {.blocks = 1, .threads = 2, .slot_bytes = 4096},
            .recipes = {{"one_shot", Collective::broadcast}}});
-  constexpr std::size_t kCount = 1024 * (kSlots + 1);
+  constexpr std::uint32_t kLastCredit = 2 * kSlots;
+  constexpr std::size_t kCount = std::size_t{1024} * (kLastCredit - kFirstCount + kSlots);
   auto* const data = rig.allocate<std::uint32_t>(kCount);
   rig.launch(0, rig.sum(0, data, data, kCount));
-  REQUIRE(waits_for(rig, 0, 0b10));
-  std::uint64_t& last_word = rig.head(1, 0).headers[(kFirstCount + 1) % kSlots].words[6];
-  CHECK(load(last_word) == flagged(4096, kFirstCount + 1));
-  store(rig.head(0, 1).released, 1);
+  const auto holds = [&](std::uint32_t number) {
+    return load(rig.head(1, 0).headers[number % kSlots].words[6]) == flagged(4096, number);
+  };
+  for (std::uint32_t oldest = kFirstCount + 1; oldest != kLastCredit + 1; ++oldest) {
+    REQUIRE(eventually([&] { return holds(oldest + kSlots - 1); }));
+    REQUIRE(waits_for(rig, 0, 0b10));
+    REQUIRE(holds(oldest));
+    store(rig.head(0, 1).released, oldest);
+  }
   rig.finish(0);
-  CHECK(load(last_word) == flagged(4096, kFirstCount + 1 + kSlots));
+  CHECK(holds(kLastCredit + kSlots));
 }
 
 TEST_CASE("a kernel outlasts what it has given the proxy") {
@@ -135,7 +166,7 @@ TEST_CASE("a kernel outlasts what it has given the proxy") {
   rig.launch(0, rig.sum(0, data, data, 1));
   CHECK(rig.announcements() == 1);
   REQUIRE(waits_for(rig, 0, 0b10));
-  store(rig.head(0, 1).released, 1);
+  store(rig.head(0, 1).released, kFirstCount + 1);
   rig.finish(0);
   CHECK(load(rig.status(0).calls) == 1);
 }
