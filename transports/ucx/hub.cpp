@@ -27,6 +27,9 @@ constexpr std::chrono::milliseconds kLifelineLag{250};
 // Arming fails once for each stale event.
 constexpr int kArmAttempts = 4;
 
+// UCX's TCP looks at one socket a round, so a quiet round may leave last words in another.
+constexpr int kQuietRounds = 16;
+
 // Polls the worker until no link is `held`.
 void wind_up(Worker& worker, std::span<UcxLink* const> links, bool (UcxLink::*held)()) {
   const Deadline deadline = deadline_after(kWindUp);
@@ -191,7 +194,7 @@ void Hub::finish_endings() noexcept {
   for (std::size_t finished = 0; finished < ending_.size();) {
     const std::size_t count = ending_.size();
     attempt([&] {
-      while (take_in()) continue;
+      for (int quiet = 0; quiet < kQuietRounds;) quiet = take_in() ? 0 : quiet + 1;
     });
     for (; finished < count; ++finished) attempt([&] { ending_[finished]->finish(); });
     wind_up(worker, std::span(ending_).first(count), &UcxLink::holds_callers_memory);

@@ -62,14 +62,31 @@ std::size_t size_from(const std::string& text) {
   return kNever;
 }
 
-// Since 1.16, UCX sends eagerly where the scheme for a rendezvous is impossible, as reading is over
-// TCP. Before, it fell back on active messages, and took "am" for leave to write.
-bool needs_a_possible_scheme() {
+bool is_at_least(unsigned wanted_minor) {
   unsigned major = 0;
   unsigned minor = 0;
   unsigned release = 0;
   ucp().get_version(&major, &minor, &release);
-  return major > 1 || minor >= 16;
+  return major > 1 || minor >= wanted_minor;
+}
+
+// Since 1.16, UCX sends eagerly where the scheme for a rendezvous is impossible, as reading is over
+// TCP. Before, it fell back on active messages, and took "am" for leave to write.
+bool needs_a_possible_scheme() { return is_at_least(16); }
+
+// With its defaults, UCX's TCP aborts, or uses freed memory, if a peer dies while they connect.
+void make_tcp_survive_deaths(ucp_config_t* config) {
+  const auto prefer = [&](const std::string& name, const char* value) {
+    if (std::getenv(("UCX_TCP_" + name).c_str()) != nullptr) return;
+    // Before 1.17, a transport's setting is named without its prefix.
+    const std::string key = is_at_least(17) ? "TCP_" + name : name;
+    check(ucp().config_modify(config, key.c_str(), value), "set TCP_" + name);
+  };
+  // A new endpoint whose connection is reset dials again. If that is refused at once, the endpoint
+  // is marked for freeing while half made, and then handed out all the same.
+  prefer("CONN_NB", "y");
+  // One socket's event can close another's endpoint, whose own event must not be in the same batch.
+  prefer("MAX_POLL", "1");
 }
 
 bool allows_tcp(const std::string& lanes) {
@@ -127,6 +144,7 @@ Context::Context(const std::string& host_address) : handle_(nullptr, ucp().clean
   if (!rdma && std::getenv("UCX_NET_DEVICES") == nullptr) {
     settle("NET_DEVICES", interface_with(host_address));
   }
+  if (allows_tcp(lanes)) make_tcp_survive_deaths(read);
   // Over TCP, the answer to a rendezvous queues behind the payloads that go the other way.
   const std::size_t threshold = size_from(settle("RNDV_THRESH", rdma ? "16k" : "inf"));
   // Only the receiver writes its own memory, so closing its endpoint ends all writes.
