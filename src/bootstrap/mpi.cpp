@@ -1,13 +1,12 @@
 #include "bootstrap/mpi.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <atomic>
-#include <vector>
 
 #include "base/errors.hpp"
 #include "bootstrap/launcher.hpp"
+#include "bootstrap/loaded_mpi.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -15,17 +14,10 @@ namespace {
 thread_local bool aborting = false;
 std::atomic<bool> any_timed_out{false};
 
-constexpr char kVersionFunction[] = "MPI_Get_library_version";
-
 // The MPI that the process has loaded, seen through the few calls whose arguments are alike in all
 // MPIs and that may be made at any time.
 class LoadedMpi {
  public:
-  LoadedMpi() {
-    if (dlsym(RTLD_DEFAULT, kVersionFunction) != nullptr) library_ = dlopen(nullptr, RTLD_LAZY);
-    if (library_ == nullptr || symbol(kVersionFunction) == nullptr) library_ = in_a_local_scope();
-  }
-
   void* library() const { return library_; }
 
   bool running() const {
@@ -42,59 +34,25 @@ class LoadedMpi {
 
   void require_family(const MpiModule& module) const {
     if (library_ == nullptr) return;
-    // More than any MPI's MPI_MAX_LIBRARY_VERSION_STRING.
-    std::string text(std::size_t{16} << 10, '\0');
-    int length = 0;
-    reinterpret_cast<int (*)(char*, int*)>(symbol(kVersionFunction))(text.data(), &length);
-    text.resize(text.find('\0'));
-    Dl_info origin{.dli_fname = ""};
-    dladdr(symbol(kVersionFunction), &origin);
-    if (family_of(text, origin.dli_fname) == module.family) return;
+    const MpiIdentity mpi(library_);
+    if (mpi.is_of(module.family)) return;
     fail(
         ErrorCode::unsupported,
         "this process uses \"{}\" ({}), but ringfold's mpi module was built for {}: build ringfold "
         "with -DMPI_C_COMPILER=<that MPI's mpicc>, and name the folder of its "
         "libringfold_transport_mpi.so in RINGFOLD_MODULE_PATH",
-        text.substr(0, text.find_first_of(",\n")), origin.dli_fname, module.family);
+        mpi.version(), mpi.file(), module.family);
   }
 
  private:
-  // As Python's modules load it.
-  static void* in_a_local_scope() {
-    std::vector<std::string> files;
-    dl_iterate_phdr(
-        [](dl_phdr_info* object, std::size_t, void* found) {
-          if (std::string_view(object->dlpi_name).find("/libmpi") != std::string_view::npos) {
-            static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
-          }
-          return 0;
-        },
-        &files);
-    for (const std::string& file : files) {
-      void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-      if (library != nullptr && dlsym(library, kVersionFunction) != nullptr) return library;
-    }
-    return nullptr;
-  }
-
-  static std::string_view family_of(std::string_view version, std::string_view file) {
-    const auto says = [&](const char* name) { return version.find(name) != std::string::npos; };
-    // The standard ABI is neither family's, whoever implements it.
-    if (file.find("libmpi_abi") != std::string_view::npos) return {};
-    if (says("Open MPI") || says("Spectrum MPI")) return kOpenMpiFamily;
-    if (says("MPICH") || says("MVAPICH") || says("Intel(R) MPI")) return kMpichFamily;
-    return {};
-  }
-
-  void* symbol(const char* name) const { return dlsym(library_, name); }
-
   bool ask(const char* function) const {
     int answer = 0;
-    if (void* address = symbol(function)) reinterpret_cast<int (*)(int*)>(address)(&answer);
+    if (void* address = dlsym(library_, function))
+      reinterpret_cast<int (*)(int*)>(address)(&answer);
     return answer != 0;
   }
 
-  void* library_ = nullptr;
+  void* library_ = find_loaded_mpi();
 };
 
 const MpiModule& module_for(const LoadedMpi& mpi, const ModulePath& path) {

@@ -40,8 +40,6 @@ struct MpiProcess {
 };
 
 inline constexpr int kMpiModuleVersion = 1;
-inline constexpr char kOpenMpiFamily[] = "Open MPI";
-inline constexpr char kMpichFamily[] = "MPICH";
 
 // The module's ringfold_mpi_module. It is not linked to MPI, so loading it loads none.
 struct MpiModule {

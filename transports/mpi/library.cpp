@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/errors.hpp"
+#include "bootstrap/loaded_mpi.hpp"
 
 namespace ringfold::detail::mpi {
 namespace {
@@ -28,9 +29,7 @@ void* load_own_mpi() {
 Library look_up(const MpiProcess& process) {
   void* const handle = process.library != nullptr ? process.library : load_own_mpi();
   const auto find = [&](const char* name) {
-    // A program may hold its own copy of an object, or wrap a function.
-    void* address = dlsym(RTLD_DEFAULT, name);
-    if (address == nullptr) address = dlsym(handle, name);
+    void* address = find_mpi_symbol(handle, name);
     if (address == nullptr) fail(ErrorCode::unsupported, "this process's MPI has no {}", name);
     return address;
   };

@@ -1,3 +1,4 @@
+#include "bootstrap/loaded_mpi.hpp"
 #include "transports/mpi/exchange.hpp"
 #include "transports/mpi/posts.hpp"
 
