@@ -17,6 +17,7 @@ include(tools/cmake/Cuda.cmake)
 
 add_subdirectory(src)
 add_subdirectory(transports)
+add_subdirectory(src/adapters/mpi)
 if(RINGFOLD_CUDA_FOUND)
   add_subdirectory(cuda)
 endif()
@@ -27,7 +28,7 @@ endif()
 
 # All that is installed, and no tests.
 add_custom_target(ringfold_product DEPENDS ringfold ringfold_train)
-foreach(part cli cuda nccl pmix transport_mpi transport_ucx)
+foreach(part cli cuda mpi nccl pmix transport_mpi transport_ucx)
   if(TARGET ringfold_${part})
     add_dependencies(ringfold_product ringfold_${part})
   endif()

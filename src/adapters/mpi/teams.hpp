@@ -1,0 +1,51 @@
+// What the drop-in keeps for each of MPI's communicators.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "adapters/mpi/contexts.hpp"
+#include "adapters/mpi/hash.hpp"
+#include "adapters/mpi/report.hpp"
+
+namespace ringfold::detail::dropin {
+
+// MPI allows one collective at a time on a communicator, so only `handle` needs to be atomic.
+struct alignas(64) Team {
+  // Null while the team is spare.
+  std::atomic<MPI_Comm> handle{};
+  // Why all its calls are passed on.
+  Reason obstacle = Reason::invalid;
+  int rank = 0;
+  int size = 0;
+  // Empty until a call is to be taken.
+  Membership membership;
+  CallCounts taken{};
+  // Kept to spare MPI_Reduce_scatter an allocation.
+  std::vector<std::size_t> shares;
+};
+
+// A team is reused but never freed, so even a stale entry can be asked whose it is.
+inline constexpr int kRecentTeamBits = 10;
+[[gnu::visibility("hidden")]] extern std::atomic<Team*> recent_teams[1 << kRecentTeamBits];
+
+Team& look_up_team(MPI_Comm comm);
+
+// Involves no other rank.
+inline Team& team_of(MPI_Comm comm) {
+  Team* team = recent_teams[place_of<kRecentTeamBits>(comm)].load(std::memory_order_acquire);
+  if (team != nullptr && comm != MPI_Comm{} && team->handle.load(std::memory_order_acquire) == comm)
+      [[likely]] {
+    return *team;
+  }
+  return look_up_team(comm);
+}
+
+// Collective. Gives the team a membership, or else an obstacle, which it returns.
+Reason set_up(Team& team);
+
+// MPI_Comm_free and MPI_Finalize.
+int free_communicator(MPI_Comm* comm);
+int finalize();
+
+}  // namespace ringfold::detail::dropin
