@@ -7,7 +7,10 @@
 namespace ringfold::detail::dropin {
 
 // Calls that never wait must keep MPI moving too.
-inline constexpr std::uint64_t kCallsBetweenNudges = 256;
+inline bool is_nudge_due(const Team& team, Call call) {
+  constexpr std::uint64_t kCallsBetweenNudges = 256;
+  return team.taken[static_cast<int>(call)] % kCallsBetweenNudges == kCallsBetweenNudges - 1;
+}
 
 // `judge` gives the reason to pass, which must be the same on all ranks unless MPI is sure to
 // refuse the call. Then `take` runs it, or `pass` does.
@@ -23,8 +26,8 @@ template <typename Judge, typename Take, typename Pass>
     if (reason == Reason::none && !team.membership.group) [[unlikely]]
       reason = set_up(team);
     if (reason == Reason::none) [[likely]] {
-      if (++team.taken[static_cast<int>(call)] % kCallsBetweenNudges == 0) [[unlikely]]
-        nudge();
+      if (is_nudge_due(team, call)) nudge();
+      ++team.taken[static_cast<int>(call)];
       take(team, team.membership.group);
       return MPI_SUCCESS;
     }

@@ -21,7 +21,7 @@ namespace ringfold::detail::dropin {
   X(Barrier) X(Comm_call_errhandler) X(Comm_create_keyval) X(Comm_get_attr) X(Comm_group)         \
   X(Comm_rank) X(Comm_set_attr) X(Comm_size) X(Comm_test_inter) X(Finalized) X(Grequest_complete) \
   X(Grequest_start) X(Group_free) X(Group_translate_ranks) X(Initialized) X(Pack) X(Test)         \
-  X(Type_commit) X(Type_create_struct) X(Type_free) X(Type_get_contents)       \
+  X(Type_commit) X(Type_create_struct) X(Type_free) X(Type_get_contents)                          \
   X(Type_get_envelope) X(Type_get_extent_x) X(Type_get_true_extent_x) X(Type_size_x) X(Unpack)    \
   X(Wait)
 // clang-format on

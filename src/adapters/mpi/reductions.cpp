@@ -43,13 +43,22 @@ class Arithmetic {
 
   [[gnu::always_inline]] ConstBuffer input(const void* data, std::size_t items,
                                            Scratch& scratch) const {
-    if (op_->bit == kLogical && (type_->operations & kNeedsTruthValues) != 0) [[unlikely]] {
+    if (needs_truth_values()) [[unlikely]] {
       data = truth_values(data, items, scratch);
     }
     return {data, elements(items), type_->element};
   }
 
+  Habit habit() const {
+    if (needs_truth_values() || type_->parts != 1) return {};
+    return {type_->handle, op_->handle, kMostItems, type_->element, op_->op, type_->bytes};
+  }
+
  private:
+  bool needs_truth_values() const {
+    return op_->bit == kLogical && (type_->operations & kNeedsTruthValues) != 0;
+  }
+
   [[gnu::noinline]] const void* truth_values(const void* data, std::size_t items,
                                              Scratch& scratch) const {
     if (data == nullptr) return data;
@@ -95,20 +104,44 @@ void scatter_shares(Communicator& group, const void* send, void* receive, const 
 bool is_count(MPI_Count count) { return count >= 0 && count <= kMostItems; }
 
 template <typename Count>
-int allreduce(const void* send, void* receive, Count count, MPI_Datatype type, MPI_Op op,
-              MPI_Comm comm) {
+[[gnu::noinline]] int allreduce_anew(const void* send, void* receive, Count count,
+                                     MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
   Arithmetic how;
   return dispatch(
       Call::allreduce, comm,
       [&](const Team&) {
         return !is_count(count) || receive == MPI_IN_PLACE ? Reason::invalid : how.judge(type, op);
       },
-      [&](const Team&, Communicator& group) {
+      [&](Team& team, Communicator& group) {
+        team.habit = how.habit();
         Scratch truths;
         group.all_reduce(how.input(send == MPI_IN_PLACE ? receive : send, count, truths),
                          how.output(receive, count), how.op(), kPlainCall);
       },
       [&] { return mpi.form<Count>().Allreduce(send, receive, count, type, op, comm); });
+}
+
+// A small all-reduce is so quick that judging it anew would show.
+template <typename Count>
+int allreduce(const void* send, void* receive, Count count, MPI_Datatype type, MPI_Op op,
+              MPI_Comm comm) {
+  Team* team = recent_team_of(comm);
+  const auto items = static_cast<std::size_t>(count);
+  if (team == nullptr || team->habit.type != type || team->habit.op != op ||
+      items >= team->habit.count_limit || receive == MPI_IN_PLACE ||
+      is_nudge_due(*team, Call::allreduce)) [[unlikely]] {
+    return allreduce_anew(send, receive, count, type, op, comm);
+  }
+  ++team->taken[static_cast<int>(Call::allreduce)];
+  const Habit& habit = team->habit;
+  try {
+    team->membership.group.all_reduce(
+        {send == MPI_IN_PLACE ? receive : send, items, habit.element, habit.element_bytes},
+        {receive, items, habit.element, habit.element_bytes}, habit.operation, kPlainCall);
+  } catch (const std::exception&) {
+    return raise_current_error(Call::allreduce, comm);
+  }
+  return MPI_SUCCESS;
 }
 
 template <typename Count>

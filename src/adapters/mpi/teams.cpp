@@ -66,6 +66,7 @@ Team& take_spare_team() {
 
 int retire(MPI_Comm, int, void* attribute, void*) {
   Team& team = *static_cast<Team*>(attribute);
+  team.habit = {};
   team.handle = MPI_Comm{};
   const std::lock_guard lock(registry().mutex);
   count_taken(std::exchange(team.taken, {}));
@@ -92,6 +93,7 @@ bool close_all() {
   {
     const std::lock_guard lock(registry().mutex);
     for (Team& team : registry().teams) {
+      team.habit = {};
       team.obstacle = Reason::closing;
       count_taken(std::exchange(team.taken, {}));
       ended.push_back(std::exchange(team.membership, {}));

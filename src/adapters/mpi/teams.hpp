@@ -10,10 +10,23 @@
 
 namespace ringfold::detail::dropin {
 
+// The datatype and operation of an all-reduce that ringfold took just as they were. Both are
+// predefined, so their handles never come to mean anything else.
+struct Habit {
+  MPI_Datatype type{};
+  MPI_Op op{};
+  // It holds for counts below this, so at first for none.
+  std::uint64_t count_limit = 0;
+  DataType element = DataType::opaque;
+  Op operation = Op::sum;
+  std::uint32_t element_bytes = 0;
+};
+
 // MPI allows one collective at a time on a communicator, so only `handle` needs to be atomic.
 struct alignas(64) Team {
   // Null while the team is spare.
   std::atomic<MPI_Comm> handle{};
+  Habit habit;
   // Why all its calls are passed on.
   Reason obstacle = Reason::invalid;
   int rank = 0;
@@ -31,14 +44,16 @@ inline constexpr int kRecentTeamBits = 10;
 
 Team& look_up_team(MPI_Comm comm);
 
+// Null unless it is quick to find. A spare team may answer to a handle of zero.
+inline Team* recent_team_of(MPI_Comm comm) {
+  Team* team = recent_teams[place_of<kRecentTeamBits>(comm)].load(std::memory_order_acquire);
+  return team != nullptr && team->handle.load(std::memory_order_acquire) == comm ? team : nullptr;
+}
+
 // Involves no other rank.
 inline Team& team_of(MPI_Comm comm) {
-  Team* team = recent_teams[place_of<kRecentTeamBits>(comm)].load(std::memory_order_acquire);
-  if (team != nullptr && comm != MPI_Comm{} && team->handle.load(std::memory_order_acquire) == comm)
-      [[likely]] {
-    return *team;
-  }
-  return look_up_team(comm);
+  Team* team = recent_team_of(comm);
+  return team != nullptr && comm != MPI_Comm{} ? *team : look_up_team(comm);
 }
 
 // Collective. Gives the team a membership, or else an obstacle, which it returns.
