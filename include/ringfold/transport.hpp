@@ -81,6 +81,11 @@ class RINGFOLD_API Channel {
   // be anything.
   virtual bool intact() { return true; }
 
+  // If the polled payload lies in memory that is this end's alone, returns true and offers it to
+  // the transport's next reserve(), so that a result can be built over it. The payload is then
+  // valid only until the next send(), fetch() or release() on any of the transport's channels.
+  virtual bool reuse() { return false; }
+
   // Drops the polled message, whose payload has arrived, and returns its credit.
   virtual void release() = 0;
 

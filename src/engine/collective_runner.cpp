@@ -15,6 +15,9 @@ const Signature kUnprepared(transport::Envelope{1});
 // Below this, how a call is run depends on nothing but its signature.
 constexpr std::size_t kSmallCall = std::size_t{16} << 10;
 
+// A smaller result may still be in a cache when the program reads it, a gain that no trial sees.
+constexpr std::size_t kSmallestUncached = std::size_t{8} << 20;
+
 // Odd, so that no difference is ever lost.
 constexpr std::uint64_t kScrambler = 0x9e3779b97f4a7c15;
 
@@ -23,9 +26,12 @@ constexpr std::uint64_t kScrambler = 0x9e3779b97f4a7c15;
 CollectiveRunner::CollectiveRunner(Roster& roster)
     : roster_(roster),
       selector_(roster.layout, roster.runtime.settings),
-      copy_tuners_(std::size(kCollectives), CopyTuner(roster.runtime.settings.single_copy)),
       executor_(roster.world_rank(), roster.name, roster.size()),
-      prepared_for_(kUnprepared) {}
+      prepared_for_(kUnprepared) {
+  for (const Collective collective : kCollectives) {
+    copy_tuners_.emplace_back(roster.runtime.settings.single_copy, reduces(collective));
+  }
+}
 
 Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigned patience) {
   Progress progress = Progress::blocked;
@@ -71,6 +77,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
   }
   task.program = &program_for(task.signature, bytes);
   task.program->lay_out(call);
+  task.kernels = runtime.settings.kernels;
   task.kernel = runtime.settings.kernels->find(type, call.wanted.op());
   task.reduces_one = roster_.size() == 1 && reduces(collective) && type == DataType::boolean;
   if (call.wanted.op() == Op::premultiplied_sum)
@@ -78,15 +85,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
 
   const bool small = bytes < kSmallCall && !call.wanted.uneven();
   trial_bytes_ = 0;
-  if (!small) {
-    const CopyTuner::Choice copying = copy_tuners_[static_cast<int>(collective)].choose(bytes);
-    const bool input_shared = runtime.allocator.peers_address(call.input);
-    const bool output_shared = runtime.allocator.peers_address(call.output);
-    task.lends_input = copying.single_copy || input_shared;
-    task.lends_output = copying.single_copy || output_shared;
-    task.timed = copying.timed && !input_shared && !output_shared;
-    if (task.timed) trial_bytes_ = bytes;
-  }
+  if (!small) choose_copying(call, bytes, task);
   executor_.prepare(task);
   signature_ = task.signature.shared();
   fingerprint_ = mix(mix(0, signature_.envelope()[1]), signature_.envelope()[2]);
@@ -101,6 +100,26 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
                 describe(task.signature), call.count, to_string(type), algorithm_name_);
   }
   prepared_for_ = small && !logs ? call.wanted : kUnprepared;
+}
+
+void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Executor::Task& task) {
+  const Runtime& runtime = roster_.runtime;
+  const auto [copying, timed] =
+      copy_tuners_[static_cast<int>(call.wanted.collective())].choose(bytes);
+  const bool input_shared = runtime.allocator.peers_address(call.input);
+  const bool output_shared = runtime.allocator.peers_address(call.output);
+  task.lends_input = copying == Copying::single_copy || input_shared;
+  task.lends_output = copying == Copying::single_copy || output_shared;
+  if (task.program->mapped && copying != Copying::single_copy) {
+    const bool only_sends = task.program->only_sends;
+    // Its slots come back from their reader's cache, and fetching those ahead always pays.
+    task.prefetches = copying != Copying::plain || only_sends;
+    task.streams_to_slots = copying == Copying::streamed && only_sends;
+    task.streams_to_output = copying == Copying::streamed && bytes >= kSmallestUncached;
+  }
+  task.timed = timed && !input_shared && !output_shared;
+  if (task.timed) trial_bytes_ = bytes;
+  copying_ = copying;
 }
 
 Program& CollectiveRunner::program_for(const Signature& call, std::size_t bytes) {
@@ -124,7 +143,7 @@ Program& CollectiveRunner::program_for(const Signature& call, std::size_t bytes)
 [[gnu::noinline]] void CollectiveRunner::record_trial() {
   const Executor::Task& task = executor_.task();
   const std::chrono::duration<double> taken = Clock::now() - executor_.first_arrival();
-  copy_tuners_[static_cast<int>(task.signature.collective())].record(trial_bytes_, task.lends_input,
+  copy_tuners_[static_cast<int>(task.signature.collective())].record(trial_bytes_, copying_,
                                                                      taken.count());
 }
 

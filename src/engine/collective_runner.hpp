@@ -32,6 +32,7 @@ class CollectiveRunner {
 
  private:
   void prepare(const Call& call);
+  void choose_copying(const Call& call, std::size_t bytes, Executor::Task& task);
   Program& program_for(const Signature& call, std::size_t bytes);
   void record_trial();
   void look_before_sending();
@@ -49,6 +50,7 @@ class CollectiveRunner {
   std::uint64_t bound_bytes_ = 0;
   // The size of the running call if the copy tuner wants its time, or 0.
   std::size_t trial_bytes_ = 0;
+  Copying copying_ = Copying::plain;
 
   Signature signature_;
   // Digests of its arguments, and of those of all calls before it.

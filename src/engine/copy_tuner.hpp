@@ -3,47 +3,64 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "engine/settings.hpp"
 
 namespace ringfold::detail {
 
-// Decides whether local peers read a large call's blocks straight from the caller's buffers or get
-// them through shared slots. Which is faster depends on whether the cores share a cache, and that
-// changes as a scheduler or hypervisor moves them, so both ways are timed now and then. The trials
-// follow the count of calls, so all ranks hold them together. The choice never changes a result.
+// How a call's bytes get to and from local peers. It never changes a result.
+enum class Copying : std::uint8_t {
+  // Through shared slots, by memcpy.
+  plain,
+  // The same by loops that prefetch, and that refill a slot as they read it.
+  prefetched,
+  // As that, but what this rank will not read soon is written past the caches.
+  streamed,
+  // Peers read straight from the caller's buffers.
+  single_copy,
+};
+
+// Chooses among them for large calls. Which is fastest depends on the processor, and on whether the
+// cores share a cache, which changes as a scheduler or hypervisor moves them. So all are timed now
+// and then. The trials follow the count of calls, so all ranks hold them together.
 class CopyTuner {
  public:
   static constexpr std::size_t kSmallestCall = std::size_t{128} << 10;
 
   struct Choice {
-    bool single_copy = false;
+    Copying copying = Copying::plain;
     // The call is a trial, and record() wants its time.
     bool timed = false;
   };
 
-  explicit CopyTuner(SingleCopy mode) : mode_(mode) {}
+  CopyTuner(SingleCopy mode, bool reduces) : mode_(mode), reduces_(reduces) {}
 
-  Choice choose(std::size_t bytes) {
-    if (mode_ == SingleCopy::automatic && bytes >= kSmallestCall) return choose_by_trial(bytes);
-    return {.single_copy = mode_ == SingleCopy::on};
-  }
-
-  void record(std::size_t bytes, bool single_copy, double seconds);
+  Choice choose(std::size_t bytes);
+  void record(std::size_t bytes, Copying copying, double seconds);
 
  private:
-  struct History {
-    std::uint64_t calls = 0;
-    // Seconds a byte in the last two trials, staged and then by single copy; 0 for none.
-    std::array<std::array<float, 2>, 2> trials{};
+  static constexpr std::size_t kSizeClasses = 10;
+
+  struct Way {
+    // Seconds a byte, in the latest of `count` calls.
+    std::array<float, 8> times{};
+    std::uint64_t count = 0;
+    float typical = 0;
   };
 
-  Choice choose_by_trial(std::size_t bytes);
+  struct History {
+    std::uint64_t calls = 0;
+    // By Copying.
+    std::array<Way, 4> ways{};
+  };
+
   History& history_of(std::size_t bytes);
 
   SingleCopy mode_;
+  bool reduces_;
   // By powers of two; larger calls behave like the last.
-  std::array<History, 10> histories_{};
+  std::vector<History> histories_;
 };
 
 }  // namespace ringfold::detail

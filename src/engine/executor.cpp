@@ -16,6 +16,9 @@ namespace {
 // Steps that a lane may take before other lanes, other groups and aborts get their turn.
 constexpr int kTurn = 16;
 
+// Smaller messages need no slot.
+constexpr std::size_t kSmallestReuse = 64;
+
 void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (to != nullptr && to != from) std::memcpy(to, from, bytes);
 }
@@ -107,19 +110,56 @@ RINGFOLD_HOT bool Executor::gather(const Step& step, std::size_t bytes, std::byt
   return complete;
 }
 
+[[gnu::noinline]] void Executor::copy_by_kernel(const Step& step, std::size_t bytes,
+                                                const std::byte** operands,
+                                                const Outcome& outcome) const {
+  const auto unless_done = [&](std::byte* to, bool streams) -> std::byte* {
+    if (outcome.refill != nullptr) return to;
+    if (to == nullptr || to == operands[0]) return nullptr;
+    if (!streams) return to;
+    task_.kernels->stream(to, operands[0], bytes);
+    return nullptr;
+  };
+  std::byte* const local =
+      unless_done(outcome.local, task_.streams_to_output && step.destination == Place::output);
+  std::byte* const staged = unless_done(outcome.staged, task_.streams_to_slots);
+  if (local == nullptr && staged == nullptr) return;
+  task_.kernels->copy_ahead({.sources = operands,
+                             .source_count = 1,
+                             .destination = local != nullptr ? local : staged,
+                             .second_destination = local != nullptr ? staged : nullptr,
+                             .count = bytes,
+                             .second_source = outcome.refill,
+                             .claimed = outcome.reused});
+}
+
 RINGFOLD_HOT void Executor::reduce(const Step& step, std::size_t bytes, const std::byte** operands,
-                                   std::byte* first, std::byte* second) const {
-  if (step.source_count == 1 && !task_.reduces_one) {
-    copy(first, operands[0], bytes);
-    copy(second, operands[0], bytes);
-  } else {
+                                   const Outcome& outcome) const {
+  if (step.source_count != 1 || task_.reduces_one) {
     task_.kernel({.sources = operands,
                   .source_count = step.source_count,
-                  .destination = first,
-                  .second_destination = second,
+                  .destination = outcome.local != nullptr ? outcome.local : outcome.staged,
+                  .second_destination = outcome.local != nullptr ? outcome.staged : nullptr,
                   .count = bytes >> element_shift_,
-                  .divisor = step.completes ? ranks_ : 1});
+                  .divisor = step.completes ? ranks_ : 1,
+                  .second_source = outcome.refill,
+                  .claimed = outcome.reused});
+  } else if (task_.prefetches) {
+    copy_by_kernel(step, bytes, operands, outcome);
+  } else {
+    copy(outcome.local, operands[0], bytes);
+    copy(outcome.staged, operands[0], bytes);
   }
+}
+
+// The memory of the step's first message, if this rank's next message will be built there.
+RINGFOLD_HOT std::byte* Executor::reuse_source(const Step& step, std::size_t bytes,
+                                               const std::byte** operands) const {
+  if (bytes < kSmallestReuse || step.receives.empty() || task_.program->outlets.empty()) {
+    return nullptr;
+  }
+  const Program::Receive& first = step.receives.front();
+  return first.port.channel->reuse() ? const_cast<std::byte*>(operands[first.operand]) : nullptr;
 }
 
 RINGFOLD_HOT bool Executor::sources_intact(const Step& step) {
@@ -146,11 +186,11 @@ void Executor::send_to_all(const Step& step, const std::byte* payload, std::size
   if (!all_writable(step, slice.bytes)) return false;
   std::byte* const local = slice.destination;
   const std::byte* const resting = local != nullptr ? local : slice.source;
+  reuse_source(step, slice.bytes, operands);
   // The result is written where it is sent from, and all destinations share that one copy.
   std::byte* const staged =
       step.sends.back().channel->reserve(slice.bytes, may_lend(step) ? resting : nullptr);
-  reduce(step, slice.bytes, operands, local != nullptr ? local : staged,
-         local != nullptr ? staged : nullptr);
+  reduce(step, slice.bytes, operands, {.local = local, .staged = staged});
   if (!sources_intact(step)) return false;
   send_to_all(step, staged != nullptr ? staged : resting, slice.bytes, staged == nullptr);
   return true;
@@ -158,7 +198,7 @@ void Executor::send_to_all(const Step& step, const std::byte* payload, std::size
 
 RINGFOLD_HOT bool Executor::try_step(const Step& step, Slice slice, const std::byte** operands,
                                      unsigned patience) {
-  if (step.only_sends) {
+  if (step.only_sends && !task_.prefetches) {
     transport::Channel& channel = *step.sends.front().channel;
     if (!channel.writable(slice.bytes)) return false;
     channel.send(task_.signature.envelope(), slice.source, slice.bytes,
@@ -174,7 +214,8 @@ RINGFOLD_HOT bool Executor::try_step(const Step& step, Slice slice, const std::b
   operands[step.local_operand] = slice.source;
   bool done = false;
   if (step.sends.empty()) {
-    reduce(step, slice.bytes, operands, slice.destination, nullptr);
+    reduce(step, slice.bytes, operands,
+           {.local = slice.destination, .reused = reuse_source(step, slice.bytes, operands)});
     done = sources_intact(step);
   } else {
     done = reduce_and_send(step, slice, operands);
@@ -182,6 +223,43 @@ RINGFOLD_HOT bool Executor::try_step(const Step& step, Slice slice, const std::b
   operands[step.local_operand] = nullptr;
   if (done) release_sources(step, operands);
   return done;
+}
+
+// Slices are independent, and by the last step all of this burst has been sent, so sending early
+// changes the order on no channel. It never waits for credit, so it adds no way to deadlock.
+bool Executor::may_refill(const Program::Lane& lane, std::size_t bytes) const {
+  if (!refills_ || !lane.can_refill || lane.step != &lane.steps.back()) return false;
+  const Step& first = lane.steps.front();
+  const std::size_t next = lane.slice + kBurst;
+  return (next % kBurst == 0 || next == lane.refilled_until) &&
+         bytes == task_.program->slice_bytes &&
+         slice_of(first, first.pieces.front(), next).bytes == bytes &&
+         !(task_.streams_to_output && lane.step->source_count == 1) &&
+         first.sends.front().channel->writable(bytes);
+}
+
+// While the lines of a slot come from another core there is time to write them anew.
+bool Executor::try_step_and_refill(Program::Lane& lane) {
+  const Step& step = *lane.step;
+  const Step& first = lane.steps.front();
+  const Slice slice = slice_of(step, step.pieces.front(), lane.slice);
+  const std::byte** operands = lane.operands.data();
+  std::byte* const landing = step.source_count == 1 ? slice.destination : nullptr;
+  if (!gather(step, slice.bytes, landing, operands, 0)) return false;
+  const DefaultFloatMode float_mode;
+  reuse_source(step, slice.bytes, operands);
+  std::byte* const staged = first.sends.front().channel->reserve(slice.bytes, nullptr);
+  operands[step.local_operand] = slice.source;
+  reduce(step, slice.bytes, operands,
+         {.local = slice.destination,
+          .staged = staged,
+          .refill = slice_of(first, first.pieces.front(), lane.slice + kBurst).source});
+  operands[step.local_operand] = nullptr;
+  if (!sources_intact(step)) return false;
+  send_to_all(first, staged, slice.bytes, false);
+  lane.refilled_until = lane.slice + kBurst + 1;
+  release_sources(step, operands);
+  return true;
 }
 
 // For a run, whose slices lie side by side only in its message, and for an input that has to be
@@ -203,8 +281,7 @@ bool Executor::try_step_by_pieces(Program::Lane& lane, std::size_t bytes) {
       operands[step.local_operand] = scaled_.data();
     }
     std::byte* const sent = staged != nullptr ? staged + packed : nullptr;
-    reduce(step, slice.bytes, operands, slice.destination != nullptr ? slice.destination : sent,
-           slice.destination != nullptr ? sent : nullptr);
+    reduce(step, slice.bytes, operands, {.local = slice.destination, .staged = sent});
     for (const Program::Receive& read : step.receives) operands[read.operand] += slice.bytes;
     packed += slice.bytes;
   }
@@ -230,6 +307,8 @@ void Executor::prepare(const Task& task) {
               !task.signature.counts_by_pair();
   // What went into a mapped link's own memory has arrived.
   needs_flush_ = !program.mapped || task.lends_input || task.lends_output;
+  refills_ = task.prefetches && task.scale == nullptr && !task.lends_input &&
+             !task.signature.counts_by_pair();
   grow(scratch_, program.scratch_bytes);
   if (task.scale != nullptr) grow(scaled_, program.scratch_stride);
   bases_[static_cast<int>(Place::scratch)] = scratch_.data();
@@ -255,7 +334,7 @@ Progress Executor::start(const Call& call, std::uint64_t ticket, unsigned patien
                         base(step.destination) + piece.destination_offset, piece.bytes};
       if (try_step(step, whole, operands, patience)) continue;
       lane.step = &step;
-      lane.slice = 0;
+      lane.slice = lane.refilled_until = 0;
       lanes_running_ = 1;
       return Progress::moved;
     }
@@ -264,7 +343,7 @@ Progress Executor::start(const Call& call, std::uint64_t ticket, unsigned patien
   factor_ = call.factor;
   for (Program::Lane& lane : program.lanes) {
     lane.step = lane.steps.data();
-    lane.slice = 0;
+    lane.slice = lane.refilled_until = 0;
   }
   lanes_running_ = program.lanes.size();
   return Progress::moved;
@@ -310,7 +389,11 @@ bool Executor::advance_lane(Program::Lane& lane) {
     if (task_.signature.counts_by_pair())
       task_.signature.set_count(piece.bytes / task_.element_bytes);
     // The first slice goes even if it is empty, because it carries the signature.
-    if (bytes != 0 || lane.slice == 0) {
+    const bool is_due = (bytes != 0 || lane.slice == 0) &&
+                        (&step != lane.steps.data() || lane.slice >= lane.refilled_until);
+    if (is_due && may_refill(lane, bytes)) {
+      if (!try_step_and_refill(lane)) break;
+    } else if (is_due) {
       const bool by_pieces =
           step.pieces.size() > 1 || (task_.scale != nullptr && step.source == Place::input);
       const bool done =

@@ -32,6 +32,11 @@ class Executor {
     // Mapped peers may read large blocks straight from these buffers.
     bool lends_input = false;
     bool lends_output = false;
+    const KernelSet* kernels = nullptr;
+    // Their copies replace memcpy, and slots are refilled as they are read. Streaming needs it.
+    bool prefetches = false;
+    bool streams_to_slots = false;
+    bool streams_to_output = false;
     // Asks for first_arrival().
     bool timed = false;
   };
@@ -67,6 +72,16 @@ class Executor {
     std::size_t bytes;
   };
 
+  // Where a step's result goes. Any of these may be null.
+  struct Outcome {
+    std::byte* local = nullptr;
+    std::byte* staged = nullptr;
+    // Goes to `staged` in place of the result.
+    const std::byte* refill = nullptr;
+    // A source that this rank's next message will be built over.
+    std::byte* reused = nullptr;
+  };
+
   std::byte* base(Place place) const { return bases_[static_cast<int>(place)]; }
   Slice slice_of(const Step& step, const Program::Piece& piece, std::size_t slice) const;
   std::size_t message_bytes(const Program::Lane& lane) const;
@@ -84,8 +99,13 @@ class Executor {
   const std::byte* receive_slowly(const Port& port, const transport::Message& message,
                                   std::byte* landing);
   bool reduce_and_send(const Step& step, Slice slice, const std::byte** operands);
-  void reduce(const Step& step, std::size_t bytes, const std::byte** operands, std::byte* first,
-              std::byte* second) const;
+  bool may_refill(const Program::Lane& lane, std::size_t bytes) const;
+  bool try_step_and_refill(Program::Lane& lane);
+  std::byte* reuse_source(const Step& step, std::size_t bytes, const std::byte** operands) const;
+  void reduce(const Step& step, std::size_t bytes, const std::byte** operands,
+              const Outcome& outcome) const;
+  void copy_by_kernel(const Step& step, std::size_t bytes, const std::byte** operands,
+                      const Outcome& outcome) const;
   bool sources_intact(const Step& step);
   void send_to_all(const Step& step, const std::byte* payload, std::size_t bytes, bool lent);
   bool lends_to(const Port& port, const Step& step) const;
@@ -100,6 +120,7 @@ class Executor {
   // The call can run straight through in start().
   bool straight_ = false;
   bool needs_flush_ = false;
+  bool refills_ = false;
   std::vector<std::byte> scratch_;
   std::vector<std::byte> scaled_;
 

@@ -37,6 +37,12 @@ Program::Step bind(const Step& planned, const std::function<Port(int rank)>& ope
   return step;
 }
 
+bool can_refill(const Program::Step& first, const Program::Step& last) {
+  return first.only_sends && first.source == Place::input && first.pieces.size() == 1 &&
+         first.sends.front().mapped && last.sends.empty() && !last.receives.empty() &&
+         last.pieces.size() == 1;
+}
+
 }  // namespace
 
 Program::Program(Collective collective, const Plan& plan, std::size_t slice_size,
@@ -68,6 +74,7 @@ Program::Program(Collective collective, const Plan& plan, std::size_t slice_size
         scratch_slots_ += is_new ? 1 : 0;
       }
     }
+    lane.can_refill = !lane.steps.empty() && can_refill(lane.steps.front(), lane.steps.back());
   }
 }
 

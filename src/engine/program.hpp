@@ -52,9 +52,14 @@ class Program {
   // Where the running call stands is kept beside the steps, so that starting one allocates nothing.
   struct Lane {
     std::vector<Step> steps;
+    // Its first step only sends, through mapped memory, and its last only receives. The last can
+    // then refill the slot that it reads with what the first would send in the next burst.
+    bool can_refill = false;
     // Null once the lane is through.
     const Step* step = nullptr;
     std::size_t slice = 0;
+    // Slices below this have had their first step.
+    std::size_t refilled_until = 0;
     // For each source of the present step: its data, or null while that is awaited.
     std::vector<const std::byte*> operands;
   };

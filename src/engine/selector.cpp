@@ -13,12 +13,16 @@ namespace ringfold::detail {
 namespace {
 
 // Where ranks take turns on a processor, each message on a chain waits for a turn.
-constexpr double kTurnSeconds = 3e-6;
+constexpr double kTurnSeconds = 5e-6;
 
 Machine machine_of(const Layout& layout) {
   Machine machine = typical_machine(layout.placement.hosts, layout.mapped);
   const DefaultFloatMode float_mode;
-  if (layout.crowding > 1) machine.local.latency += kTurnSeconds;
+  if (layout.crowding > 1) {
+    machine.local.latency += kTurnSeconds;
+    // They share its cache too.
+    if (layout.mapped && layout.placement.hosts == 1) machine.message_bytes /= 2;
+  }
   return machine;
 }
 

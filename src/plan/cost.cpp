@@ -13,7 +13,7 @@ int ceil_log2(int count) {
 }
 
 Machine typical_machine(int hosts, bool mapped) {
-  constexpr LinkCosts kMapped{.latency = 200e-9, .per_message = 30e-9, .per_byte = 30e-12};
+  constexpr LinkCosts kMapped{.latency = 300e-9, .per_message = 30e-9, .per_byte = 30e-12};
   constexpr LinkCosts kLoopback{.latency = 3e-6, .per_message = 3e-6, .per_byte = 200e-12};
   return {
       .local = mapped ? kMapped : kLoopback,

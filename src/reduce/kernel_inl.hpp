@@ -23,6 +23,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/cache.hpp"
 #include "reduce/reduce.hpp"
 #include "reduce/targets.hpp"
 
@@ -84,6 +85,18 @@ HWY_INLINE void store(Bits bits, std::byte* to) {
   std::memcpy(to, &bits.raw, kBytes);
 }
 
+template <std::size_t kBytes>
+HWY_INLINE void fetch(const std::byte* lines) {
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i != kBytes; i += kLineBytes) __builtin_prefetch(lines + i);
+}
+
+template <std::size_t kBytes>
+HWY_INLINE void claim(const std::byte* lines) {
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i != kBytes; i += kLineBytes) claim_line(lines + i);
+}
+
 // The tree over the first min(count, kSpan) sources, without a loop. kSpan is a power of two.
 template <std::size_t kSpan, std::size_t kBytes, class R>
 HWY_INLINE typename R::Value small_tree(const R& reduction, const std::byte* const* sources,
@@ -128,8 +141,10 @@ class Pass {
         sources_(job.sources),
         source_count_(job.source_count),
         destination_(job.destination),
-        // Storing twice to one place costs less than a branch in every step.
-        second_destination_(job.second_destination ? job.second_destination : job.destination),
+        claimed_(job.second_destination ? job.second_destination : job.claimed),
+        refill_(!job.second_destination ? nullptr
+                : job.second_source     ? job.second_source
+                                        : job.destination),
         bytes_(job.count * R::kElementBytes) {
 #pragma GCC unroll 8
     for (std::size_t i = 0; i != kSources; ++i) fixed_sources_[i] = job.sources[i];
@@ -141,20 +156,20 @@ class Pass {
     // has begun to prefetch.
     if (source_count() <= kMostPrefetchedSources) {
       for (std::size_t offset = 0; offset < std::min(end, kPrefetchBytes); offset += kLineBytes)
-        prefetch(offset);
+        prefetch<kLineBytes>(offset);
     }
-    if constexpr (kSources != 0 && kTuned<R>) {
-      for (std::size_t offset = 0; offset != end; offset += kLineBytes) {
-        // Never beyond the end, where a peer may be writing. Eight sources have no time to spare.
-        if constexpr (kSources < 8) prefetch(std::min(offset + kPrefetchBytes, end - 1));
-#pragma GCC unroll 4
-        for (std::size_t i = 0; i != kLineBytes; i += kVectorBytes<R>)
-          step<kVectorBytes<R>>(offset + i);
+    std::size_t offset = 0;
+    // Never beyond the end, where a peer may be writing. Eight sources have no time to spare.
+    if constexpr (kTuned<R> && kSources != 0 && kSources < 8) {
+      for (; offset + kPrefetchBytes + kBatchBytes <= end; offset += kBatchBytes) {
+        prefetch<kBatchBytes>(offset + kPrefetchBytes);
+        // It is the caller's own, and what follows it is usually next.
+        if (refill_ != nullptr && refill_ != destination_)
+          fetch<kBatchBytes>(refill_ + offset + kPrefetchBytes);
+        step<kVectorBytes<R>, kBatchBytes>(offset);
       }
-    } else {
-      for (std::size_t offset = 0; offset != end; offset += kVectorBytes<R>)
-        step<kVectorBytes<R>>(offset);
     }
+    for (; offset != end; offset += kVectorBytes<R>) step<kVectorBytes<R>>(offset);
   }
 
   // Does the rest in ever smaller pieces, so that nothing outside the buffers is touched.
@@ -170,17 +185,24 @@ class Pass {
 
  private:
   static constexpr std::size_t kPrefetchBytes = 1024;
+  // A slow loop has fewer lines on their way, so its branches are shared by several.
+  static constexpr std::size_t kBatchBytes = (kSources <= 2 ? 4 : 1) * kLineBytes;
   static constexpr std::size_t kMostPrefetchedSources = 16;
 
   HWY_INLINE std::size_t source_count() const { return kSources != 0 ? kSources : source_count_; }
   HWY_INLINE std::size_t body_bytes() const { return bytes_ - bytes_ % kStride<R>; }
 
+  // Asking twice for a line that is on its way costs a tenth of the speed.
+  template <std::size_t kBytes>
   HWY_INLINE void prefetch(std::size_t offset) const {
+    if (claimed_ != nullptr) claim<kBytes>(claimed_ + offset);
+    if (destination_ != claimed_) claim<kBytes>(destination_ + offset);
     if constexpr (kSources != 0) {
 #pragma GCC unroll 8
-      for (const std::byte* source : fixed_sources_) __builtin_prefetch(source + offset);
+      for (const std::byte* source : fixed_sources_)
+        if (source != claimed_ && source != destination_) fetch<kBytes>(source + offset);
     } else {
-      for (std::size_t i = 0; i != source_count_; ++i) __builtin_prefetch(sources_[i] + offset);
+      for (std::size_t i = 0; i != source_count_; ++i) fetch<kBytes>(sources_[i] + offset);
     }
   }
 
@@ -192,11 +214,16 @@ class Pass {
     }
   }
 
-  template <std::size_t kBytes>
+  template <std::size_t kBytes, std::size_t kAllBytes = kBytes>
   HWY_INLINE void step(std::size_t offset) const {
-    const auto bits = reduction_.finish(combine_sources<kBytes>(offset));
-    store<kBytes>(bits, destination_ + offset);
-    store<kBytes>(bits, second_destination_ + offset);
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i != kAllBytes; i += kBytes)
+      store<kBytes>(reduction_.finish(combine_sources<kBytes>(offset + i)),
+                    destination_ + offset + i);
+    if (refill_ == nullptr) return;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i != kAllBytes; i += kBytes)
+      store<kBytes>(load<R, kBytes>(refill_ + offset + i), claimed_ + offset + i);
   }
 
   template <std::size_t kBytes>
@@ -217,7 +244,9 @@ class Pass {
   const std::byte* fixed_sources_[std::max<std::size_t>(kSources, 1)];
   std::size_t source_count_;
   std::byte* destination_;
-  std::byte* second_destination_;
+  std::byte* claimed_;
+  // What is copied there, if anything.
+  const std::byte* refill_;
   std::size_t bytes_;
 };
 

@@ -14,6 +14,8 @@ ReduceKernel find_float_kernel(DataType type, Op op);
 ReduceKernel find_integer_kernel(DataType type, Op op);
 ScaleKernel find_float_scale(DataType type);
 ScaleKernel find_integer_scale(DataType type);
+void copy_ahead(const ReduceJob& job);
+void stream(std::byte* to, const std::byte* from, std::size_t bytes);
 
 static ReduceKernel find_kernel(DataType type, Op op) {
   return is_floating(type) ? find_float_kernel(type, op) : find_integer_kernel(type, op);
@@ -41,6 +43,9 @@ bool has_f16c() {
 }
 #endif
 
+#define RINGFOLD_SET(name, OF) \
+  KernelSet { name, OF(find_kernel), OF(find_scale), OF(copy_ahead), OF(stream) }
+
 std::vector<KernelSet> runnable_sets() {
   std::vector<KernelSet> sets;
 #if HWY_ARCH_X86
@@ -51,16 +56,16 @@ std::vector<KernelSet> runnable_sets() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
-  if (avx512) sets.push_back({"avx512", HWY_CHOOSE_AVX3(find_kernel), HWY_CHOOSE_AVX3(find_scale)});
-  if (avx2) sets.push_back({"avx2", HWY_CHOOSE_AVX2(find_kernel), HWY_CHOOSE_AVX2(find_scale)});
-  if (sse4) sets.push_back({"sse4", HWY_CHOOSE_SSE4(find_kernel), HWY_CHOOSE_SSE4(find_scale)});
+  if (avx512) sets.push_back(RINGFOLD_SET("avx512", HWY_CHOOSE_AVX3));
+  if (avx2) sets.push_back(RINGFOLD_SET("avx2", HWY_CHOOSE_AVX2));
+  if (sse4) sets.push_back(RINGFOLD_SET("sse4", HWY_CHOOSE_SSE4));
   // Highway leaves out the sets below the one that the whole build assumes.
   std::erase_if(sets, [](const KernelSet& set) { return set.find == nullptr; });
 #endif
 #if HWY_STATIC_TARGET == HWY_SCALAR
-  sets.push_back({"scalar", HWY_STATIC_DISPATCH(find_kernel), HWY_STATIC_DISPATCH(find_scale)});
+  sets.push_back(RINGFOLD_SET("scalar", HWY_STATIC_DISPATCH));
 #elif HWY_ARCH_ARM
-  sets.push_back({"neon", HWY_STATIC_DISPATCH(find_kernel), HWY_STATIC_DISPATCH(find_scale)});
+  sets.push_back(RINGFOLD_SET("neon", HWY_STATIC_DISPATCH));
 #endif
   return sets;
 }

@@ -23,6 +23,11 @@ struct ReduceJob {
   std::size_t count = 0;
   // The two averages divide by it before rounding; other operations ignore it. At least 1.
   std::size_t divisor = 1;
+  // Unless null, the second destination gets a copy of this instead of the result. While a source
+  // comes from another core, that costs next to nothing. It overlaps no destination.
+  const std::byte* second_source = nullptr;
+  // A hint: this source will soon be overwritten, so it is best fetched for writing.
+  std::byte* claimed = nullptr;
 };
 
 // Expects the default floating-point mode: see DefaultFloatMode.
@@ -43,6 +48,10 @@ struct KernelSet {
   ReduceKernel (*find)(DataType type, Op op);
   // Null unless supports(type, Op::premultiplied_sum).
   ScaleKernel (*find_scale)(DataType type);
+  // For one source of bytes. Unlike memcpy, it fetches both sides ahead.
+  ReduceKernel copy_ahead;
+  // A memcpy that writes past the caches, where the processor can.
+  void (*stream)(std::byte* to, const std::byte* from, std::size_t bytes);
 };
 
 // The sets that this processor can run, best first. Never empty. All give the same bits.

@@ -78,7 +78,7 @@ void fill_source(DataType type, Op op, std::byte* data, std::size_t count, bool 
 void check_random_job(DataType type, Op op, std::size_t source_count, std::size_t count,
                       std::mt19937_64& random) {
   const std::size_t bytes = count * size_of(type);
-  Arena arena(source_count + 2, bytes, random);
+  Arena arena(source_count + 3, bytes, random);
   std::vector<const std::byte*> sources;
   for (std::size_t i = 0; i < source_count; ++i) {
     fill_source(type, op, arena.buffer(i), count, random() % source_count < 4, random);
@@ -88,13 +88,17 @@ void check_random_job(DataType type, Op op, std::size_t source_count, std::size_
   std::byte* const seconds[] = {nullptr, nullptr, arena.buffer(source_count + 1),
                                 arena.buffer(random() % source_count)};
   std::byte* second = seconds[random() % std::size(seconds)];
+  const bool refills = second != nullptr && second != destination && random() % 2 == 0;
+  const std::byte* const refill = refills ? arena.buffer(source_count + 2) : nullptr;
+  std::byte* const claimed = random() % 2 ? arena.buffer(random() % source_count) : nullptr;
   const std::size_t divisor = random() % 2 ? source_count : 1 + random() % 40;
 
   const Bytes before = arena.memory;
   const Bytes expected = reference_reduce(type, op, sources, count, divisor);
   Bytes first_result;
   for (const KernelSet& set : kernel_sets()) {
-    set.find(type, op)({sources.data(), source_count, destination, second, count, divisor});
+    set.find(type, op)(
+        {sources.data(), source_count, destination, second, count, divisor, refill, claimed});
     const Bytes result(destination, destination + bytes);
     if (first_result.empty()) first_result = result;
 
@@ -104,8 +108,9 @@ void check_random_job(DataType type, Op op, std::size_t source_count, std::size_
                           value_at(type, expected.data(), *i));
     } else if (result != first_result) {
       fault = "its NaNs differ from those of the first set";
-    } else if (second != nullptr && !std::equal(result.begin(), result.end(), second)) {
-      fault = "the two destinations differ";
+    } else if (second != nullptr &&
+               !std::equal(second, second + bytes, refills ? refill : destination)) {
+      fault = "the second destination is wrong";
     }
     for (std::byte* written : {destination, second})
       if (written) std::memcpy(written, before.data() + (written - arena.memory.data()), bytes);
@@ -161,6 +166,9 @@ TEST_CASE("kernels match the reference for any number of sources") {
     for (int round = 0; round < (long_run() ? 20 : 1); ++round) {
       for (std::size_t sources = 1; sources <= 17; ++sources)
         check_random_job(type, op, sources, 64 + random() % 500, random);
+      // Long enough for the loops that fetch ahead.
+      for (const std::size_t sources : {2, 2, 2, 3, 4})
+        check_random_job(type, op, sources, (1280 + random() % 1024) / size_of(type), random);
       for (const std::size_t sources : {24, 33, 64, 127, 300})
         check_random_job(type, op, sources, 64 + random() % 64, random);
     }
@@ -177,6 +185,35 @@ TEST_CASE("kernels match the reference for every length of tail") {
       check_random_job(type, op, 1 + random() % 9, count, random);
     }
   });
+}
+
+TEST_CASE("copies match memcpy at any length and offset, and write nothing else") {
+  std::mt19937_64 random(seed());
+  for (std::size_t bytes = 0; bytes < 2000; bytes += bytes < 200 ? 1 : random() % 32) {
+    const Arena before(4, bytes, random);
+    for (const KernelSet& set : kernel_sets()) {
+      CAPTURE(set.name, bytes);
+      Arena result = before;
+      Arena expected = before;
+      const auto expect_copy = [&](std::size_t to, std::size_t from) {
+        std::copy_n(expected.buffer(from), bytes, expected.buffer(to));
+      };
+      const std::byte* const source = result.buffer(0);
+      detail::ReduceJob job{&source, 1, result.buffer(1), nullptr, bytes};
+      expect_copy(1, 0);
+      const auto manner = random() % 4;
+      if (manner == 1) {
+        job.second_destination = result.buffer(2);
+        expect_copy(2, 0);
+      } else if (manner == 2) {
+        job.second_destination = result.buffer(0);
+        job.second_source = result.buffer(3);
+        expect_copy(0, 3);
+      }
+      manner == 3 ? set.stream(job.destination, source, bytes) : set.copy_ahead(job);
+      REQUIRE((result.memory == expected.memory));
+    }
+  }
 }
 
 TEST_CASE("kernels read nothing before or after a source") {

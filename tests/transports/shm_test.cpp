@@ -4,6 +4,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 
@@ -40,6 +41,59 @@ TEST_CASE("slots of refused loans that are never fetched are used again") {
         me.meet_idle();
       }
       EXPECT(shared_bytes() < before + 2 * kMaxMessageBytes);
+    });
+  });
+}
+
+TEST_CASE("a slot that is offered for reuse carries the next message, and is never lost") {
+  check_all([](const Subject& subject, Ranks kind) {
+    if (subject.name != "shm") return std::string();
+    return run_linked(subject, 2, kind, [](Rank& me) {
+      const ChannelPtr channel = me.link().open(0);
+      std::size_t before = 0;
+      // Only every other letter is answered, so the reader has slots to spare.
+      for (std::uint64_t number = 0; number < 2000; ++number) {
+        if (number == 200) before = shared_bytes();
+        const Letter letter{number, number % 4 < 2 ? 1000U : 40'000U};
+        if (me.rank() == 0) {
+          send(me, *channel, letter);
+          if (number % 2 == 0) receive(me, *channel, letter);
+          continue;
+        }
+        me.wait([&] { return channel->poll() != nullptr && channel->writable(letter.bytes); });
+        const std::byte* const payload = channel->poll()->data;
+        EXPECT(channel->reuse() && letter.matches(payload));
+        if (number % 2 == 0) {
+          EXPECT(channel->reserve(letter.bytes, nullptr) == payload);
+          channel->send(letter.envelope(), payload, letter.bytes, false);
+        }
+        channel->release();
+      }
+      EXPECT(shared_bytes() < before + 2 * kMaxMessageBytes);
+    });
+  });
+}
+
+TEST_CASE("a slot that was offered for reuse has one owner after its channel closes") {
+  check_all([](const Subject& subject, Ranks kind) {
+    if (subject.name != "shm") return std::string();
+    return run_linked(subject, 2, kind, [](Rank& me) {
+      const Letter own{static_cast<std::uint64_t>(me.rank()), 1000};
+      ChannelPtr channel = me.link().open(0);
+      if (me.rank() == 0) send(me, *channel, own);
+      if (me.rank() == 1) {
+        me.wait([&] { return channel->poll() != nullptr; });
+        EXPECT(channel->reuse());
+      }
+      me.meet_idle();
+      channel.reset();
+      me.meet_idle();
+      channel = me.link().open(1);
+      EXPECT(channel->writable(own.bytes));
+      std::byte* const slot = channel->reserve(own.bytes, nullptr);
+      std::copy_n(own.contents(), own.bytes, slot);
+      me.meet_idle();
+      EXPECT(own.matches(slot));
     });
   });
 }

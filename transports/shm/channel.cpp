@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/cache.hpp"
+
 namespace ringfold::detail::shm {
 namespace {
 
@@ -42,15 +44,6 @@ void copy_tiny(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes == 1) *to = *from;
 }
 
-// Takes a line for writing ahead of time, so that the next message does not wait for it.
-void claim_line(const Cell& cell) {
-#if defined(__x86_64__)
-  asm("prefetchw %0" : : "m"(cell));
-#else
-  __builtin_prefetch(&cell, 1);
-#endif
-}
-
 }  // namespace
 
 Channel::Channel(Link& link, transport::ChannelId id)
@@ -58,6 +51,8 @@ Channel::Channel(Link& link, transport::ChannelId id)
 
 Channel::~Channel() {
   cancel();
+  // The sender takes back the slots of unreleased messages, and this one is in this rank's pool.
+  if (held_is_reused_) release();
   // A slot that a loan was read into is this rank's; one that the sender filled stays with the
   // ring.
   if (held_ && next_inbound().is_loan() && !refused()) release_held();
@@ -112,7 +107,7 @@ void Channel::send(const transport::Envelope& envelope, const std::byte* data, s
   }
   copy_by_words(cell.envelope, envelope);
   cell.sequence.store(static_cast<std::uint32_t>(++sent_), std::memory_order_release);
-  claim_line(next_outbound());
+  claim_line(&next_outbound());
   link_.wake_peer();
 }
 
@@ -274,6 +269,12 @@ const std::byte* Channel::fetch(std::byte* landing) {
   return nullptr;
 }
 
+bool Channel::reuse() {
+  if (!held_ || held_is_shared_ || message_.borrowed) return false;
+  if (!std::exchange(held_is_reused_, true)) pool_.put_on_top(held_, message_.bytes);
+  return true;
+}
+
 void Channel::release() {
   if (held_) release_held();
   message_.data = nullptr;
@@ -284,6 +285,7 @@ void Channel::release() {
 void Channel::release_held() noexcept {
   const Slot slot = std::exchange(held_, {});
   if (!slot || std::exchange(message_.borrowed, false)) return;
+  if (std::exchange(held_is_reused_, false)) return;
   pool_.let_go(slot, message_.bytes, std::exchange(held_is_shared_, false));
 }
 

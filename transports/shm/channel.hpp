@@ -22,6 +22,7 @@ class Channel final : public transport::Channel {
   const transport::Message* poll() override;
   const std::byte* fetch(std::byte* landing) override;
   bool intact() override;
+  bool reuse() override;
   void release() override;
 
   void cancel() noexcept override;
@@ -65,6 +66,8 @@ class Channel final : public transport::Channel {
   // Holds the polled message's payload, if a slot does. For a borrowed one only `data` is set.
   Slot held_;
   bool held_is_shared_ = false;
+  // The pool has it already.
+  bool held_is_reused_ = false;
   // Of the latest borrowed message.
   std::shared_ptr<const Region> region_;
 };

@@ -57,6 +57,17 @@ class SlotPool {
     }
   }
 
+  // As recycle(), but it is sure to be kept, and to be taken next.
+  void put_on_top(const Slot& slot, std::size_t bytes) noexcept {
+    std::vector<Slot>& spare = spare_[size_class(bytes)];
+    if (spare.size() == kept(size_class(bytes))) [[unlikely]] {
+      const Slot surplus = spare.back();
+      spare.pop_back();
+      hand_back(surplus, size_class(bytes));
+    }
+    spare.push_back(slot);
+  }
+
   // A slot that several ranks read goes to the last of them.
   void let_go(const Slot& slot, std::size_t bytes, bool shared) noexcept {
     if (!shared || slot.header().readers.fetch_sub(1, std::memory_order_acq_rel) == 1) {
@@ -81,6 +92,7 @@ class SlotPool {
     return std::min<std::size_t>((std::size_t{1} << 20) / class_bytes(size_class), 16);
   }
 
+  // Only when that size has about as many spares as are kept. Some of those may go too.
   void hand_back(const Slot& slot, int size_class) noexcept;
 
   int rank_;
