@@ -22,10 +22,7 @@ endif()
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
 if(MPI_CXX_FOUND)
-  add_executable(beside_mpi beside_mpi.cpp)
-  # The rewriting of the buffer has to be vectorised, or it would swamp a small call.
-  target_compile_options(beside_mpi PRIVATE -O3)
-  target_link_libraries(beside_mpi PRIVATE ringfold::ringfold MPI::MPI_CXX fmt::fmt)
+  add_subdirectory(peers)
 
   add_executable(metered_mpi metered_mpi.cpp ${PROJECT_SOURCE_DIR}/tests/cluster/meter.cpp)
   target_include_directories(metered_mpi PRIVATE ${PROJECT_SOURCE_DIR})
@@ -33,8 +30,8 @@ if(MPI_CXX_FOUND)
 endif()
 
 if(RINGFOLD_BUILD_TOOLS)
-  add_executable(wire_plot wire_plot.cpp)
-  target_link_libraries(wire_plot PRIVATE ringfold_commands)
+  add_executable(draw_charts draw_charts.cpp)
+  target_link_libraries(draw_charts PRIVATE ringfold_commands)
 endif()
 
 add_executable(kernel_bench kernel_bench.cpp)

@@ -1,5 +1,6 @@
-// Draws the plot of bench/on-the-wire. The argument is its title, and each line of input is a
-// point: the label of a chart, the name of a series, the number of hosts and a value, between tabs.
+// Draws the plots of the benchmark scripts: draw_charts TITLE X-LABEL. Each line of input is a
+// point: the label of a chart, the name of a series, x and y, between tabs. If X-LABEL is "bytes",
+// both axes are logarithmic.
 
 #include <iostream>
 
@@ -21,6 +22,8 @@ Item& named(std::vector<Item>& items, const std::string& name, Key key) {
 
 int main(int argc, char** argv) {
   using namespace ringfold::cli;
+  if (argc != 3) return 2;
+  const bool of_sizes = std::string_view(argv[2]) == "bytes";
   std::vector<Chart> charts;
   std::string label;
   std::string name;
@@ -29,12 +32,13 @@ int main(int argc, char** argv) {
          std::cin >> point.x >> point.y) {
     Chart& chart = named(
         charts, label, [](Chart & one) -> auto& { return one.y.label; });
-    chart.x.label = "hosts";
-    chart.x.ticks = chart.y.ticks = Axis::Ticks::linear;
+    chart.x.label = argv[2];
+    chart.x.ticks = of_sizes ? Axis::Ticks::bytes : Axis::Ticks::linear;
+    chart.y.ticks = of_sizes ? Axis::Ticks::doubling : Axis::Ticks::linear;
     named(
         chart.series, name, [](Series & one) -> auto& { return one.name; })
         .points.push_back(point);
   }
-  std::cout << render_svg(argc > 1 ? argv[1] : "", charts);
+  std::cout << render_svg(argv[1], charts);
   return std::cin.eof() && !charts.empty() ? 0 : 1;
 }
