@@ -12,6 +12,7 @@ namespace {
 
 using detail::Copying;
 using detail::CopyTuner;
+using detail::SingleCopy;
 
 constexpr std::size_t kBytes = std::size_t{4} << 20;
 
