@@ -81,6 +81,7 @@ def _parse() -> argparse.Namespace:
     add("--peers", type=_some_of(PEERS), default=PEERS, help=f"some of {', '.join(PEERS)}")
     add("--json", type=_output, metavar="FILE", help="write the rows there")
     add("--plot", type=_output, metavar="FILE.svg", help="draw the ratios there")
+    add("--no-build", action="store_true", help="take build/ as it is")
     options = parser.parse_args()
     if options.ranks < 2:
         parser.error("--ranks must be 2 or more")
@@ -90,7 +91,8 @@ def _parse() -> argparse.Namespace:
 
 
 def _compare(options: argparse.Namespace) -> int:
-    build_own()
+    if not options.no_build:
+        build_own()
     events = [Event(name, size) for name in options.collectives for size in options.sizes]
     with contextlib.ExitStack() as stack:
         jobs = []
