@@ -64,21 +64,25 @@ function(test_c)
   job("every reduction, type and operation" memory 3 ${run} reductions foreign_reductions)
   job("datatypes that differ between ranks" memory 3 ${run} copies)
   job("two ranks" memory 2 ${run} reductions copies)
-  job("communicators come and go, and share a context" memory 4 ${run} communicators callbacks)
-  job("contexts come and go" memory 5 ${run} contexts)
+  job("communicators come and go" memory 4 ${run} pending_duplicate communicators callbacks)
+  # Debian's MPICH cannot spawn.
+  if(family STREQUAL openmpi)
+    job("a communicator that reaches into another job is passed" tcp 2 ${run} other_job)
+  endif()
   job("threads" memory 3 ${run} threads)
   job("a pending send over TCP keeps moving" tcp 2 ${run} pending_send)
   job("two hosts" tcp 3 "[01]:RINGFOLD_HOST_ID=first" "2:RINGFOLD_HOST_ID=second" ${run} threads
       two_hosts copies pending_send)
-  job("errors go to the error handler" memory 3 ${run} bad_arguments mismatch)
-  job("a timeout can be asked for" memory 2 ${run} late_rank)
-  job("after one rank's bad setting, all pass" memory 3 ${run} bad_setting)
+  job("errors go to the error handler" memory 3 ${run} bad_arguments mismatch lone_failure)
+  job("a timeout can be asked for" memory 2 *:RINGFOLD_TIMEOUT=8s ${run} late_rank)
+  job("after one rank's bad setting, all pass" memory 3 1:RINGFOLD_ALGORITHM=rung ${run} bad_setting)
+  job("after unequal settings, all pass" memory 3 1:RINGFOLD_ALGORITHM=ring ${run} unequal_settings)
 
   set(driver "1:LD_PRELOAD=$<TARGET_FILE:dropin_gpu_driver> ${drop_in}")
   job("if one rank may have GPU buffers, all pass" memory 2 ${driver} 1:TEST_GPU_AWARE=1 ${run} gpu_aware)
   job("a GPU that MPI cannot use is no obstacle" memory 2 ${driver} ${run} every_collective)
   job("behind a profiler" memory 2 "*:LD_PRELOAD=$<TARGET_FILE:dropin_profiler> ${drop_in}" ${run}
-      every_collective)
+      hidden_init)
 
   add_scenarios(linked_scenarios ${drop_in_target} ${libraries})
   dropin_test("linked ahead of MPI" ${CMAKE_CURRENT_SOURCE_DIR}/job ${mpiexec} memory 2
@@ -98,14 +102,17 @@ function(test_fortran mpifort)
     skip("${family}: Fortran" "${mpifort} does not work")
     return()
   endif()
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/collectives.F90)
+  set(sources ${CMAKE_CURRENT_SOURCE_DIR}/collectives.F90 ${CMAKE_CURRENT_SOURCE_DIR}/finalize_together.c)
+  list(TRANSFORM headers PREPEND -I OUTPUT_VARIABLE includes)
   foreach(binding mpif mpi mpi_f08)
     set(program ${folder}/fortran_${binding})
     # Without interfaces, calls that give buffers of different types look like mistakes.
-    add_custom_command(OUTPUT ${program} DEPENDS ${source} VERBATIM
-      COMMAND ${mpifort} -fallow-argument-mismatch -w -DBINDING_${binding} ${source} -o ${program})
+    file(MAKE_DIRECTORY ${folder}/${binding})
+    add_custom_command(OUTPUT ${program} DEPENDS ${sources} WORKING_DIRECTORY ${folder}/${binding} VERBATIM
+      COMMAND ${mpifort} -fopenmp -fallow-argument-mismatch -w -DBINDING_${binding} ${includes} ${sources}
+              -o ${program})
     list(APPEND programs ${program})
-    job("Fortran with ${binding}" memory 3 ${program})
+    job("Fortran with ${binding}" tcp 3 ${program})
   endforeach()
   add_custom_target(dropin_${family}_fortran DEPENDS ${programs})
   add_dependencies(dropin_tests dropin_${family}_fortran)
@@ -126,7 +133,7 @@ function(test_python)
   endif()
   file(REAL_PATH ${libraries} library)
   file(CREATE_LINK ${library} ${folder}/python/libmpi.so.${version} SYMBOLIC)
-  job("mpi4py" memory 3 *:MPI4PY_MPIABI=${family} *:LD_LIBRARY_PATH=${folder}/python ${python}
+  job("mpi4py" tcp 3 *:MPI4PY_MPIABI=${family} *:LD_LIBRARY_PATH=${folder}/python ${python}
       ${CMAKE_CURRENT_SOURCE_DIR}/collectives.py)
 endfunction()
 

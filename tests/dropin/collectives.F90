@@ -5,7 +5,36 @@
 #define HANDLE(name) integer
 #endif
 
+module operations
+#ifdef BINDING_mpi_f08
+  use mpi_f08
+#endif
+  use, intrinsic :: iso_c_binding
+  implicit none
+  interface
+    subroutine finalize_together() bind(c)
+    end subroutine
+  end interface
+contains
+  ! Writes the digits of the higher ranks after those of the lower.
+#ifdef BINDING_mpi_f08
+  subroutine append_digits(left_address, right_address, length, datatype)
+    type(c_ptr), value :: left_address, right_address
+    integer, pointer :: left, right
+    integer :: length
+    type(MPI_Datatype) :: datatype
+    call c_f_pointer(left_address, left)
+    call c_f_pointer(right_address, right)
+#else
+  subroutine append_digits(left, right, length, datatype)
+    integer :: left, right, length, datatype
+#endif
+    right = left * 10**(int(log10(real(right))) + 1) + right
+  end subroutine
+end module
+
 program collectives
+  use operations
 #if defined(BINDING_mpi_f08)
   use mpi_f08
 #elif defined(BINDING_mpi)
@@ -16,9 +45,16 @@ program collectives
   include 'mpif.h'
 #endif
   HANDLE(MPI_Comm) :: comm
-  integer :: rank, ranks, total, error, i
+  integer :: rank, ranks, total, error, i, level
 
+#ifdef BINDING_mpif
   call MPI_Init(error)
+  level = MPI_THREAD_SINGLE
+#else
+  call MPI_Init_thread(MPI_THREAD_MULTIPLE, level, error)
+  if (level /= MPI_THREAD_MULTIPLE) error stop 'threads'
+#endif
+  call finalize_together()
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, error)
   call MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, comm, error)
   call MPI_Comm_rank(comm, rank, error)
@@ -30,6 +66,9 @@ program collectives
   call reduce_to_shares()
   call copy_shares()
   call broadcast_derived_types()
+  call reduce_with_own_operation()
+  call reduce_in_threads()
+  call keep_a_send_moving()
 
   call MPI_Barrier(comm, error)
   call check(.true., 'barrier')
@@ -43,7 +82,7 @@ program collectives
   call MPI_Finalize(error)
   call check(.true., 'finalize')
 
-  print '(a)', 'expect: MPI_Allreduce taken=4 passed=1', 'expect: MPI_Reduce taken=2 passed=0', &
+  print '(a)', 'expect: MPI_Allreduce taken=205 passed=2', 'expect: MPI_Reduce taken=2 passed=0', &
     'expect: MPI_Reduce_scatter taken=2 passed=0', &
     'expect: MPI_Reduce_scatter_block taken=2 passed=0', 'expect: MPI_Bcast taken=2 passed=0', &
     'expect: MPI_Allgather taken=2 passed=0', 'expect: MPI_Alltoall taken=2 passed=0', &
@@ -148,6 +187,53 @@ contains
     call MPI_Bcast(MPI_BOTTOM, 1, layout, 0, comm, error)
     call check(all(values == [(i, i = 1, 6)]), 'an absolute address')
     call MPI_Type_free(layout, error)
+  end subroutine
+
+  subroutine reduce_with_own_operation()
+    HANDLE(MPI_Op) :: operation
+    integer :: digits(1)
+
+    call MPI_Op_create(append_digits, .false., operation, error)
+    digits = rank + 1
+    call MPI_Allreduce(MPI_IN_PLACE, digits, 1, MPI_INTEGER, operation, comm, error)
+    call check(digits(1) == 123, 'an operation of its own')
+    call MPI_Op_free(operation, error)
+  end subroutine
+
+  subroutine reduce_in_threads()
+    HANDLE(MPI_Comm) :: copies(2)
+    integer :: thread, turn, status, values(1)
+
+    call MPI_Comm_dup(comm, copies(1), error)
+    call MPI_Comm_dup(comm, copies(2), error)
+    !$omp parallel do num_threads(2) private(turn, status, values) if (level == MPI_THREAD_MULTIPLE)
+    do thread = 1, 2
+      do turn = 1, 100
+        values = 1000 * thread + turn
+        call MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INTEGER, MPI_SUM, copies(thread), status)
+        if (values(1) /= ranks * (1000 * thread + turn)) error stop 'a thread'
+      end do
+    end do
+    call MPI_Comm_free(copies(1), error)
+    call MPI_Comm_disconnect(copies(2), error)
+    call check(copies(2) == MPI_COMM_NULL, 'disconnect')
+  end subroutine
+
+  ! Rank 1 joins the collective only once it has the message.
+  subroutine keep_a_send_moving()
+    integer, parameter :: length = 2**22
+    integer, allocatable, asynchronous :: message(:)
+    integer :: received(1)
+    HANDLE(MPI_Request) :: request
+
+    allocate (message(length), source=merge(7, 0, rank == 0))
+    request = MPI_REQUEST_NULL
+    if (rank == 0) call MPI_Isend(message, length, MPI_INTEGER, 1, 0, comm, request, error)
+    if (rank == 1) call MPI_Recv(message, length, MPI_INTEGER, 0, 0, comm, MPI_STATUS_IGNORE, error)
+    received = count(message == 7)
+    call MPI_Allreduce(MPI_IN_PLACE, received, 1, MPI_INTEGER, MPI_SUM, comm, error)
+    call check(received(1) == 2 * length, 'a pending send')
+    call MPI_Wait(request, MPI_STATUS_IGNORE, error)
   end subroutine
 
 end program

@@ -1,8 +1,11 @@
 """Every collective from mpi4py, which loads MPI late and in a local scope."""
 
 import ctypes
+import os
+import time
 from array import array
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from mpi4py import MPI
 
@@ -50,6 +53,17 @@ def keep_longer(left, right, _):
         right[:] = left
 
 
+def finalize_together(*_):
+    """See finalize_together.c."""
+    arrivals = Path(os.environ["TEST_FOLDER"], "arrivals")
+    with arrivals.open("a") as file:
+        file.write("+")
+    while arrivals.stat().st_size < size:
+        time.sleep(0.001)
+
+
+MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=finalize_together), True)
+
 with ThreadPoolExecutor(2) as pool:
     list(pool.map(use_every_collective, [world.Dup(), world.Dup()]))
 
@@ -62,7 +76,19 @@ text.Free()
 # An object travels as its length and then its bytes.
 assert world.bcast({"from": rank}, root=1) == {"from": 1}
 
-print("expect: MPI_Allreduce taken=2 passed=1")
+# Rank 1 joins the collective only once it has the message.
+length = 16 << 20
+message = bytearray(b"m" * length if rank == 0 else length)
+request = world.Isend(message, 1) if rank == 0 else MPI.REQUEST_NULL
+if rank == 1:
+    world.Recv(message, 0)
+received = array("q", [message.count(b"m")])
+world.Allreduce(MPI.IN_PLACE, received)
+assert received[0] == 2 * length
+request.Wait()
+MPI.Finalize()
+
+print("expect: MPI_Allreduce taken=3 passed=1")
 print("expect: MPI_Bcast taken=4 passed=0")
 for name in "Reduce", "Reduce_scatter", "Reduce_scatter_block", "Allgather", "Alltoall", "Barrier":
     print(f"expect: MPI_{name} taken=2 passed=0")

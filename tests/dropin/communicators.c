@@ -36,7 +36,6 @@ static void use_an_intercommunicator(void) {
   use_and_free(half);
 }
 
-// All of these share the world's context.
 void communicators(void) {
   int stray = 0;
   MPI_Request wildcard;
@@ -66,23 +65,52 @@ void communicators(void) {
   }
   for (int at = 0; at < LENGTH(copies) - 1; ++at) use_and_free(copies[at]);
   use_every_collective(copies[LENGTH(copies) - 1], 1);
-  expect_text("contexts=1");
 }
 
-static MPI_Comm ranks_in_mask(int mask) {
-  return split(MPI_COMM_WORLD, (mask >> world_rank & 1) != 0 ? 0 : MPI_UNDEFINED, 0);
+// Open MPI makes one communicator at a time, so a set-up that made one would wait for rank 0's
+// MPI_Comm_idup, which rank 1 joins only afterwards.
+void pending_duplicate(void) {
+  MPI_Comm first = duplicate(MPI_COMM_WORLD);
+  MPI_Comm second;
+  MPI_Request request;
+  if (world_rank == 0) MPI_Comm_idup(MPI_COMM_WORLD, &second, &request);
+  use_and_free(first);
+  if (world_rank != 0) MPI_Comm_idup(MPI_COMM_WORLD, &second, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  use_and_free(second);
 }
 
-// Without a call on the world, each set of ranks needs a context. Rank 0 is in more sets than it
-// keeps idle contexts for, so when the first comes again, only the others still have its context.
-void contexts(void) {
-  CHECK(world_size == 5);
-  MPI_Comm kept = ranks_in_mask(0x11);
-  if (kept != MPI_COMM_NULL) use_every_collective(kept, 1);
-  static const int kSets[] = {0x07, 0x0b, 0x0d, 0x13, 0x15, 0x19, 0x07, 0x07};
-  for (int at = 0; at < LENGTH(kSets); ++at) use_and_free(ranks_in_mask(kSets[at]));
-  use_and_free(kept);
-  if (world_rank == 0) expect_text("communicators=9 contexts=8");
+// For a job behind a profiler.
+void hidden_init(void) {
+  MPI_Comm early = duplicate(MPI_COMM_WORLD);
+  use_every_collective(early, 0);
+  if (world_rank == 0) expect_text("the drop-in has not seen MPI_Init");
+  use_every_collective(MPI_COMM_WORLD, 1);
+  use_and_free(duplicate(early));
+  MPI_Comm_free(&early);
+}
+
+static void meet_other_job(MPI_Comm between, int is_child) {
+  MPI_Comm merged;
+  MPI_Intercomm_merge(between, is_child, &merged);
+  int processes = 1;
+  PASSED(MPI_Allreduce, MPI_IN_PLACE, &processes, 1, MPI_INT, MPI_SUM, merged);
+  CHECK(processes == size_of(merged) && processes > world_size);
+  MPI_Comm_free(&merged);
+  MPI_Comm_disconnect(&between);
+}
+
+void other_job(void) {
+  MPI_Comm between;
+  MPI_Comm_get_parent(&between);
+  const int is_child = between != MPI_COMM_NULL;
+  char* arguments[] = {"other_job", NULL};
+  if (!is_child) {
+    MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &between,
+                   MPI_ERRCODES_IGNORE);
+  }
+  meet_other_job(between, is_child);
+  expect_text("other_job=1");
 }
 
 static int use_while_freed(MPI_Comm comm, int key, void* attribute, void* state) {
@@ -102,14 +130,19 @@ static int use_while_finalizing(MPI_Comm comm, int key, void* attribute, void* s
 void callbacks(void) {
   int key = 0;
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, use_while_freed, &key, NULL);
-  MPI_Comm comm = duplicate(MPI_COMM_WORLD);
-  // So that ranks delete this attribute and the drop-in's in different orders.
-  if (world_rank == 0) MPI_Comm_set_attr(comm, key, NULL);
-  use_every_collective(comm, 1);
-  if (world_rank != 0) MPI_Comm_set_attr(comm, key, NULL);
-  MPI_Comm_free(&comm);
+  int (*const endings[])(MPI_Comm*) = {MPI_Comm_free, MPI_Comm_disconnect};
+  for (int ending = 0; ending < LENGTH(endings); ++ending) {
+    MPI_Comm comm = duplicate(MPI_COMM_WORLD);
+    // So that ranks delete this attribute and the drop-in's in different orders.
+    if (world_rank == 0) MPI_Comm_set_attr(comm, key, NULL);
+    use_every_collective(comm, 1);
+    if (world_rank != 0) MPI_Comm_set_attr(comm, key, NULL);
+    endings[ending](&comm);
+    // It may get the same handle.
+    use_and_free(split(MPI_COMM_WORLD, world_rank % 2, 0));
+  }
 
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, use_while_finalizing, &key, NULL);
   MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
-  expect_text("closing=2");
+  expect_text("closing=3");
 }

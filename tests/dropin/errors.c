@@ -1,6 +1,5 @@
 #define _POSIX_C_SOURCE 200809L
 
-#include <stdlib.h>
 #include <time.h>
 
 #include "scenario.h"
@@ -49,11 +48,20 @@ void bad_arguments(void) {
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
   REFUSED(MPI_ERR_COMM, MPI_Barrier, MPI_COMM_NULL);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
-
-  CHECK(class_of(ATTEMPT(1, MPI_Allgather, in, 2, MPI_FLOAT, out, 1, MPI_FLOAT, comm)) ==
-        MPI_ERR_TRUNCATE);
-  expect_text("MPI_Allgather failed: this rank sends 8 bytes to each rank, but receives 4");
   use_every_collective(comm, 1);
+  MPI_Comm_free(&comm);
+}
+
+// Rank 1's second call must not be taken for the others' first.
+void lone_failure(void) {
+  MPI_Comm comm = forgiving_world();
+  float in[2] = {0};
+  float out[16];
+  const int count = world_rank == 1 ? 2 : 1;
+  const int status = ATTEMPT(1, MPI_Allgather, in, count, MPI_FLOAT, out, 1, MPI_FLOAT, comm);
+  CHECK(class_of(status) == (world_rank == 1 ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER));
+  CHECK(ATTEMPT(1, MPI_Allgather, in, 1, MPI_FLOAT, out, 1, MPI_FLOAT, comm) != 0);
+  expect_text("sends 8 bytes to each rank, but receives 4");
   MPI_Comm_free(&comm);
 }
 
@@ -74,7 +82,6 @@ void mismatch(void) {
 
 // With a timeout asked for. Rank 1 stays away until rank 0 has given up.
 void late_rank(void) {
-  setenv("RINGFOLD_TIMEOUT", "2s", 1);
   MPI_Comm comm = forgiving_world();
   use_every_collective(comm, 1);
   if (world_rank == 0) {
@@ -94,15 +101,16 @@ static void expect_all_to_pass(MPI_Comm comm) {
   expect_text("set_up");
 }
 
-// First one rank's setting is wrong by itself, and then only differs from the others'.
+// For a job in which rank 1's RINGFOLD_ALGORITHM is no algorithm.
 void bad_setting(void) {
-  MPI_Comm comm = forgiving_world();
-  if (world_rank == 1) {
-    setenv("RINGFOLD_ALGORITHM", "rung", 1);
-    expect_text("are left to MPI: RINGFOLD_ALGORITHM");
-  }
-  expect_all_to_pass(comm);
-  if (world_rank == 1) setenv("RINGFOLD_ALGORITHM", "ring", 1);
+  if (world_rank == 1) expect_text("are left to MPI: RINGFOLD_ALGORITHM");
+  expect_all_to_pass(forgiving_world());
+  expect_all_to_pass(MPI_COMM_WORLD);
+}
+
+// For a job in which it only differs from the others'.
+void unequal_settings(void) {
+  if (world_rank == 0) expect_text("are left to MPI");
   expect_all_to_pass(MPI_COMM_WORLD);
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char* program;
 int world_rank;
 int world_size;
 
@@ -81,15 +82,17 @@ static const struct {
 #define SCENARIO(name) \
   { #name, name }
     SCENARIO(every_collective), SCENARIO(reductions),    SCENARIO(foreign_reductions),
-    SCENARIO(copies),           SCENARIO(communicators), SCENARIO(contexts),
-    SCENARIO(callbacks),        SCENARIO(threads),       SCENARIO(pending_send),
-    SCENARIO(bad_arguments),    SCENARIO(mismatch),      SCENARIO(late_rank),
-    SCENARIO(bad_setting),      SCENARIO(gpu_aware),     SCENARIO(huge_shares),
-    SCENARIO(huge_items),       SCENARIO(two_hosts)};
+    SCENARIO(copies),           SCENARIO(communicators), SCENARIO(pending_duplicate),
+    SCENARIO(hidden_init),      SCENARIO(other_job),     SCENARIO(lone_failure),
+    SCENARIO(unequal_settings), SCENARIO(callbacks),     SCENARIO(threads),
+    SCENARIO(pending_send),     SCENARIO(bad_arguments), SCENARIO(mismatch),
+    SCENARIO(late_rank),        SCENARIO(bad_setting),   SCENARIO(gpu_aware),
+    SCENARIO(huge_shares),      SCENARIO(huge_items),    SCENARIO(two_hosts)};
 
 // Runs the scenarios that its arguments name, in one job.
 int main(int argc, char** argv) {
   CHECK(argc > 1);
+  program = argv[0];
   const int wanted = strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int level = 0;
   MPI_Init_thread(NULL, NULL, wanted, &level);

@@ -8,6 +8,7 @@
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
+extern const char* program;
 extern int world_rank;
 extern int world_size;
 
@@ -33,7 +34,7 @@ int size_of(MPI_Comm comm);
 // Bits that look random, and differ with each argument.
 uint64_t noise(uint64_t first, uint64_t second);
 
-// Keeps ranks in step through MPI_Finalize. It must come before any attribute is set.
+// Keeps ranks in step through MPI_Finalize. It must come before the program sets attributes.
 void finalize_together(void);
 
 // Makes each of the eight collectives once, and checks the results.
@@ -43,14 +44,18 @@ void reductions(void);
 void foreign_reductions(void);
 void copies(void);
 void communicators(void);
-void contexts(void);
+void pending_duplicate(void);
+void hidden_init(void);
+void other_job(void);
 void callbacks(void);
 void threads(void);
 void pending_send(void);
 void bad_arguments(void);
 void mismatch(void);
+void lone_failure(void);
 void late_rank(void);
 void bad_setting(void);
+void unequal_settings(void);
 void gpu_aware(void);
 void huge_shares(void);
 void huge_items(void);

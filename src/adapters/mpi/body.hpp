@@ -38,7 +38,10 @@ struct Process {
   // From dlopen().
   void* library;
   // The definitions that the front's own hide: MPI's, or those of a profiler.
+  int (*Init)(int*, char***);
+  int (*Init_thread)(int*, char***, int, int*);
   int (*Comm_free)(MPI_Comm*);
+  int (*Comm_disconnect)(MPI_Comm*);
   int (*Finalize)();
 };
 
@@ -46,8 +49,12 @@ struct Body {
   Collectives<int> ordinary;
   Collectives<MPI_Count> large;
   int (*Barrier)(MPI_Comm);
+  // To be called when MPI_Init has succeeded, once or more.
+  void (*initialized)();
   int (*Comm_free)(MPI_Comm*);
+  int (*Comm_disconnect)(MPI_Comm*);
   int (*Finalize)();
+  Process hidden;
   Conversions from_fortran;
 };
 

@@ -35,7 +35,7 @@ void gather_shares(Team& team, const Side& send, const Side& receive) {
   const auto count = static_cast<std::size_t>(receive.count);
   const Run output(receive.buffer, count * team.size, receive.type, team.handle);
   const auto gather = [&](const void* input, std::size_t bytes) {
-    team.membership.group.all_gather({input, bytes, DataType::uint8}, bytes_of(output), kPlainCall);
+    team.group.all_gather({input, bytes, DataType::uint8}, bytes_of(output), kPlainCall);
   };
   if (send.in_place()) {
     const std::size_t share = output.bytes() / team.size;
@@ -57,8 +57,7 @@ void exchange_shares(Team& team, const Side& send, const Side& receive) {
   const auto ranks = static_cast<std::size_t>(team.size);
   const Run output(receive.buffer, receive.count * ranks, receive.type, team.handle);
   const auto exchange = [&](const void* input) {
-    team.membership.group.all_to_all({input, output.bytes(), DataType::uint8}, bytes_of(output),
-                                     kPlainCall);
+    team.group.all_to_all({input, output.bytes(), DataType::uint8}, bytes_of(output), kPlainCall);
   };
   if (send.in_place()) {
     output.pack();

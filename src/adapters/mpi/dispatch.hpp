@@ -23,12 +23,17 @@ template <typename Judge, typename Take, typename Pass>
     reason = team.obstacle;
     if (reason == Reason::none) [[likely]]
       reason = judge(team);
-    if (reason == Reason::none && !team.membership.group) [[unlikely]]
+    if (reason == Reason::none && !team.group) [[unlikely]]
       reason = set_up(team);
     if (reason == Reason::none) [[likely]] {
       if (is_nudge_due(team, call)) nudge();
       ++team.taken[static_cast<int>(call)];
-      take(team, team.membership.group);
+      try {
+        take(team, team.group);
+      } catch (const std::exception& error) {
+        abandon_call(team, error);
+        throw;
+      }
       return MPI_SUCCESS;
     }
   } catch (const std::exception&) {

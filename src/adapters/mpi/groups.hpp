@@ -1,25 +1,22 @@
-// Finds a group of ringfold's for a communicator of MPI's. Programs make thousands of those, so
-// they share a few contexts.
+// One context of ringfold's for MPI_COMM_WORLD, and a group in it for each of MPI's communicators.
 #pragma once
 
-#include <memory>
+#include <vector>
 
 #include "adapters/mpi/library.hpp"
 #include "ringfold/communicator.hpp"
 
 namespace ringfold::detail::dropin {
 
-struct SharedContext;
+// Collective on MPI_COMM_WORLD. Only the first call counts; it succeeds on all ranks or on none.
+void open_context();
+// The context ends with its last group.
+void close_context();
 
-struct Membership {
-  std::shared_ptr<const SharedContext> context;
-  Communicator group;
-};
+// The ranks in MPI_COMM_WORLD of an intracommunicator, or nothing if some are of another job.
+std::vector<int> world_ranks_of(MPI_Comm comm, int size);
 
-// Collective on an intracommunicator. The group is empty on all ranks or on none.
-Membership join(MPI_Comm comm, int rank, int size);
-
-// Each ends with its last membership.
-void close_contexts();
+// Collective on `comm`, which has these ranks. The group is empty on all ranks or on none.
+Communicator join(MPI_Comm comm, const std::vector<int>& world_ranks);
 
 }  // namespace ringfold::detail::dropin

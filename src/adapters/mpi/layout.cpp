@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <mutex>
 
 #include "adapters/mpi/shape.hpp"
 
@@ -46,6 +47,9 @@ Structure many_bytes(std::size_t bytes) {
 
 // A gather among one rank converts between any two datatypes, of any size.
 void copy(const void* from, MPI_Datatype from_type, void* to, MPI_Datatype to_type) {
+  // MPI allows one collective at a time on a communicator.
+  static std::mutex turn;
+  const std::lock_guard lock(turn);
   check(mpi.ordinary.Allgather(from, 1, from_type, to, 1, to_type, MPI_COMM_SELF), "Allgather");
 }
 

@@ -51,6 +51,7 @@ void bind(const Process& process) {
   const auto same = [](int handle) { return handle; };
   mpi.from_fortran = {same, same, same, same};
 #endif
+  mpi.world = MPI_COMM_WORLD;
   mpi.no_communicator = MPI_COMM_NULL;
   mpi.no_type = MPI_DATATYPE_NULL;
   mpi.int64 = MPI_INT64_T;

@@ -40,6 +40,7 @@ struct Library {
   Conversions from_fortran;
   Process process;
 
+  MPI_Comm world;
   MPI_Comm no_communicator;
   MPI_Datatype no_type;
   MPI_Datatype int64;

@@ -14,8 +14,11 @@ const char* ringfold_mpi_body_1(const Process& process, const char* family, Body
   offer_copies(body.large);
 #endif
   body.Barrier = barrier;
+  body.initialized = initialized;
   body.Comm_free = free_communicator;
+  body.Comm_disconnect = disconnect;
   body.Finalize = finalize;
+  body.hidden = process;
   body.from_fortran = mpi.from_fortran;
   return nullptr;
 } catch (const std::exception& error) {

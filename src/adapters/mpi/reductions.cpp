@@ -135,7 +135,7 @@ int allreduce(const void* send, void* receive, Count count, MPI_Datatype type, M
   ++team->taken[static_cast<int>(Call::allreduce)];
   const Habit& habit = team->habit;
   try {
-    team->membership.group.all_reduce(
+    team->group.all_reduce(
         {send == MPI_IN_PLACE ? receive : send, items, habit.element, habit.element_bytes},
         {receive, items, habit.element, habit.element_bytes}, habit.operation, kPlainCall);
   } catch (const std::exception&) {

@@ -12,9 +12,9 @@ namespace {
 constexpr const char* kCalls[] = {
     "MPI_Allreduce", "MPI_Reduce",    "MPI_Reduce_scatter", "MPI_Reduce_scatter_block",
     "MPI_Bcast",     "MPI_Allgather", "MPI_Alltoall",       "MPI_Barrier"};
-constexpr const char* kReasons[] = {
-    "none",   "datatype", "operation", "one_rank", "intercommunicator",
-    "set_up", "closing",  "invalid"};
+constexpr const char* kReasons[] = {"none",     "datatype",          "operation",
+                                    "one_rank", "intercommunicator", "other_job",
+                                    "set_up",   "closing",           "invalid"};
 static_assert(std::size(kCalls) == CallCounts().size());
 static_assert(std::size(kReasons) == static_cast<int>(Reason::invalid) + 1);
 
@@ -22,7 +22,6 @@ using Counter = std::atomic<std::uint64_t>;
 Counter taken[std::size(kCalls)];
 Counter passed[std::size(kCalls)][std::size(kReasons)];
 Counter communicators;
-Counter contexts;
 std::atomic<int> world_rank{-1};
 
 void print(const std::string& text) {
@@ -63,17 +62,15 @@ void count_taken(const CallCounts& calls) noexcept {
 
 void count_communicator() noexcept { ++communicators; }
 
-void count_context() noexcept { ++contexts; }
-
 void open_report() {
   int rank = -1;
-  mpi.Comm_rank(MPI_COMM_WORLD, &rank);
+  mpi.Comm_rank(mpi.world, &rank);
   world_rank = rank;
 }
 
 void print_report() {
   if (!setting_is("RINGFOLD_LOG", "info") && !setting_is("RINGFOLD_LOG", "debug")) return;
-  print("drop-in:" + field("communicators", communicators) + field("contexts", contexts));
+  print("drop-in:" + field("communicators", communicators));
   for (std::size_t call = 0; call < std::size(kCalls); ++call) {
     std::uint64_t total = 0;
     std::string reasons;

@@ -29,6 +29,7 @@ enum class Reason : std::uint8_t {
   operation,
   one_rank,
   intercommunicator,
+  other_job,
   set_up,
   closing,
   invalid,
@@ -37,7 +38,6 @@ enum class Reason : std::uint8_t {
 void count_passed(Call call, Reason reason) noexcept;
 void count_taken(const CallCounts& calls) noexcept;
 void count_communicator() noexcept;
-void count_context() noexcept;
 
 // Learns this process's rank, while MPI can still be asked.
 void open_report();

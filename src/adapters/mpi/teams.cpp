@@ -6,6 +6,7 @@
 
 #include "adapters/mpi/predefined.hpp"
 #include "adapters/mpi/progress.hpp"
+#include "ringfold/error.hpp"
 
 namespace ringfold::detail::dropin {
 namespace {
@@ -76,11 +77,11 @@ int retire(MPI_Comm, int, void* attribute, void*) {
 
 // Without `close_groups`, those that have one stay retired.
 void recycle_teams(bool close_groups) {
-  std::vector<Membership> ended;
+  std::vector<Communicator> ended;
   Registry& all = registry();
   const std::lock_guard lock(all.mutex);
-  while (!all.retired.empty() && (close_groups || !all.retired.back()->membership.group)) {
-    ended.push_back(std::exchange(all.retired.back()->membership, {}));
+  while (!all.retired.empty() && (close_groups || !all.retired.back()->group)) {
+    ended.push_back(std::exchange(all.retired.back()->group, {}));
     all.spare.push_back(all.retired.back());
     all.retired.pop_back();
   }
@@ -89,18 +90,18 @@ void recycle_teams(bool close_groups) {
 // From here on all calls are passed. Returns whether this is news.
 bool close_all() {
   if (closed.exchange(true)) return false;
-  std::vector<Membership> ended;
+  std::vector<Communicator> ended;
   {
     const std::lock_guard lock(registry().mutex);
     for (Team& team : registry().teams) {
       team.habit = {};
       team.obstacle = Reason::closing;
       count_taken(std::exchange(team.taken, {}));
-      ended.push_back(std::exchange(team.membership, {}));
+      ended.push_back(std::exchange(team.group, {}));
     }
   }
   ended.clear();
-  close_contexts();
+  close_context();
   stop_nudging();
   return true;
 }
@@ -159,6 +160,19 @@ Team* find_team(MPI_Comm comm) {
 
 bool is_null(MPI_Comm comm) { return comm == MPI_Comm{} || comm == mpi.no_communicator; }
 
+// Attributes are deleted in an order that may differ between ranks, and one that is set meanwhile
+// never is. So collectives that the program's callbacks make on this communicator are all passed.
+int end_communicator(int (*end)(MPI_Comm*), MPI_Comm* comm) {
+  if (comm == nullptr || is_null(*comm)) return end(comm);
+  std::atomic<Team*>& recent = recent_teams[place_of<kRecentTeamBits>(*comm)];
+  recent.store(nullptr, std::memory_order_relaxed);
+  const Freeing mine{*comm, freeing};
+  freeing = &mine;
+  const int status = end(comm);
+  freeing = mine.outer;
+  return status;
+}
+
 }  // namespace
 
 std::atomic<Team*> recent_teams[1 << kRecentTeamBits];
@@ -175,24 +189,30 @@ Team& look_up_team(MPI_Comm comm) {
 
 Reason set_up(Team& team) {
   recycle_teams(true);
-  team.membership = join(team.handle, team.rank, team.size);
-  if (!team.membership.group) return team.obstacle = Reason::set_up;
+  const std::vector<int> ranks = world_ranks_of(team.handle, team.size);
+  // Links to another job would outlast MPI_Comm_disconnect.
+  if (ranks.empty()) return team.obstacle = Reason::other_job;
+  team.group = join(team.handle, ranks);
+  if (!team.group) return team.obstacle = Reason::set_up;
   count_communicator();
   return Reason::none;
 }
 
-// Attributes are deleted in an order that may differ between ranks, and one that is set meanwhile
-// never is. So collectives that the program's callbacks make on this communicator are all passed.
-int free_communicator(MPI_Comm* comm) {
-  if (comm == nullptr || is_null(*comm)) return mpi.process.Comm_free(comm);
-  std::atomic<Team*>& recent = recent_teams[place_of<kRecentTeamBits>(*comm)];
-  recent.store(nullptr, std::memory_order_relaxed);
-  const Freeing mine{*comm, freeing};
-  freeing = &mine;
-  const int status = mpi.process.Comm_free(comm);
-  freeing = mine.outer;
-  return status;
+void abandon_call(Team& team, const std::exception& error) {
+  if (dynamic_cast<const Error*>(&error) == nullptr) team.group.abort(error.what());
 }
+
+// The context needs a communicator of its own. Open MPI can deadlock in making one while the
+// program's MPI_Comm_idup is pending, so it is made before the program can have any.
+void initialized() noexcept try {
+  if (look_up_team(mpi.world).obstacle == Reason::none) open_context();
+} catch (const std::exception& error) {
+  warn(std::string("start-up failed: ") + error.what());
+}
+
+int free_communicator(MPI_Comm* comm) { return end_communicator(mpi.process.Comm_free, comm); }
+
+int disconnect(MPI_Comm* comm) { return end_communicator(mpi.process.Comm_disconnect, comm); }
 
 // Closing comes first for the same reason.
 int finalize() {

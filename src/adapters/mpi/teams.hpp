@@ -4,7 +4,7 @@
 #include <atomic>
 #include <vector>
 
-#include "adapters/mpi/contexts.hpp"
+#include "adapters/mpi/groups.hpp"
 #include "adapters/mpi/hash.hpp"
 #include "adapters/mpi/report.hpp"
 
@@ -32,7 +32,7 @@ struct alignas(64) Team {
   int rank = 0;
   int size = 0;
   // Empty until a call is to be taken.
-  Membership membership;
+  Communicator group;
   CallCounts taken{};
   // Kept to spare MPI_Reduce_scatter an allocation.
   std::vector<std::size_t> shares;
@@ -56,11 +56,18 @@ inline Team& team_of(MPI_Comm comm) {
   return team != nullptr && comm != MPI_Comm{} ? *team : look_up_team(comm);
 }
 
-// Collective. Gives the team a membership, or else an obstacle, which it returns.
+// Collective. Gives the team a group, or else an obstacle, which it returns.
 Reason set_up(Team& team);
 
-// MPI_Comm_free and MPI_Finalize.
+// After `error` in a call that was taken. If the group never saw that call, this rank's next one
+// would meet it on the others, so the group is ended.
+[[gnu::cold]] void abandon_call(Team& team, const std::exception& error);
+
+// Follows MPI_Init.
+void initialized() noexcept;
+// MPI_Comm_free, MPI_Comm_disconnect and MPI_Finalize.
 int free_communicator(MPI_Comm* comm);
+int disconnect(MPI_Comm* comm);
 int finalize();
 
 }  // namespace ringfold::detail::dropin

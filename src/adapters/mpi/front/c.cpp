@@ -1,6 +1,7 @@
 // MPI's C functions.
 #include "adapters/mpi/front/loader.hpp"
 
+using ringfold::detail::dropin::after_init;
 using ringfold::detail::dropin::body;
 
 #define RINGFOLD_COLLECTIVES(suffix, Count, form)                                                  \
@@ -45,7 +46,15 @@ RINGFOLD_COLLECTIVES(_c, MPI_Count, large)
 
 int MPI_Barrier(MPI_Comm comm) { return body().Barrier(comm); }
 
+int MPI_Init(int* argc, char*** argv) { return after_init(body().hidden.Init(argc, argv)); }
+
+int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  return after_init(body().hidden.Init_thread(argc, argv, required, provided));
+}
+
 int MPI_Comm_free(MPI_Comm* comm) { return body().Comm_free(comm); }
+
+int MPI_Comm_disconnect(MPI_Comm* comm) { return body().Comm_disconnect(comm); }
 
 // Since every program calls it, it also keeps this library in a link with --as-needed.
 int MPI_Finalize() { return body().Finalize(); }

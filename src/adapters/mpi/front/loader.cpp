@@ -43,10 +43,10 @@ void* open_module() {
 }
 
 template <typename Function>
-void find_hidden(void* library, const char* name, const char* fallback, Function& function) {
-  void* address = dlsym(RTLD_NEXT, name);
-  if (address == nullptr) address = dlsym(library, fallback);
-  if (address == nullptr) stop("this process's MPI has no %s", fallback);
+void find_hidden(void* library, const char* pmpi_name, Function& function) {
+  void* address = dlsym(RTLD_NEXT, pmpi_name + 1);
+  if (address == nullptr) address = dlsym(library, pmpi_name);
+  if (address == nullptr) stop("this process's MPI has no %s", pmpi_name);
   function = reinterpret_cast<Function>(address);
 }
 
@@ -59,8 +59,11 @@ void load() {
         "-DMPI_C_COMPILER=<that MPI's mpicc>",
         kFamily, mpi.version(), mpi.file());
   }
-  find_hidden(process.library, "MPI_Comm_free", "PMPI_Comm_free", process.Comm_free);
-  find_hidden(process.library, "MPI_Finalize", "PMPI_Finalize", process.Finalize);
+  find_hidden(process.library, "PMPI_Init", process.Init);
+  find_hidden(process.library, "PMPI_Init_thread", process.Init_thread);
+  find_hidden(process.library, "PMPI_Comm_free", process.Comm_free);
+  find_hidden(process.library, "PMPI_Comm_disconnect", process.Comm_disconnect);
+  find_hidden(process.library, "PMPI_Finalize", process.Finalize);
 
   auto* const open = reinterpret_cast<OpenBody*>(dlsym(open_module(), kOpenBody));
   if (open == nullptr) stop("%s is of another version of ringfold", kBodyFile);

@@ -21,5 +21,10 @@ inline const Body& body() {
   return loaded_body;
 }
 
+inline int after_init(int status) {
+  if (status == MPI_SUCCESS) body().initialized();
+  return status;
+}
+
 }  // namespace ringfold::detail::dropin
 #pragma GCC visibility pop
