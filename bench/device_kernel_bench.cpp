@@ -17,7 +17,7 @@
 #include <exception>
 #include <vector>
 
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "tests/cuda/kernels/job_kernel.hpp"
 
 namespace ringfold::detail::device {

@@ -1,6 +1,6 @@
 # The host's side is built once, and linked to whichever runtime the kernels were built for.
 set(transport ${PROJECT_SOURCE_DIR}/transports/cuda_ipc)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp ${transport}/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp ${transport}/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")
 ringfold_add_part(ringfold_cuda_host SOURCES ${sources}
                   USES ringfold_base ringfold_shm ringfold_cuda_headers)

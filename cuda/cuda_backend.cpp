@@ -11,7 +11,7 @@
 #include "base/descriptor.hpp"
 #include "base/errors.hpp"
 #include "cuda/executor.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "transports/cuda_ipc/geometry.hpp"
 #include "transports/cuda_ipc/host_memory.hpp"
 #include "transports/cuda_ipc/links.hpp"

@@ -9,7 +9,7 @@
 #include "base/errors.hpp"
 #include "cuda/assembler.hpp"
 #include "cuda/kernels/interpreter.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "cuda/sequencer.hpp"
 
 namespace ringfold::detail::device {

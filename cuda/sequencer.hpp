@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace ringfold::detail::device {
 

@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(plan)
+add_subdirectory(verify)
 add_subdirectory(reduce)
 add_subdirectory(bootstrap)
 add_subdirectory(device)

@@ -7,7 +7,7 @@
 #include "bootstrap/exchange.hpp"
 #include "bootstrap/mpi.hpp"
 #include "engine/group.hpp"
-#include "engine/transport_kinds.hpp"
+#include "engine/settings/transport_kinds.hpp"
 
 namespace ringfold {
 namespace detail {

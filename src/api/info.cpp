@@ -6,8 +6,8 @@
 #include "base/errors.hpp"
 #include "bootstrap/mpi.hpp"
 #include "engine/device_runner.hpp"
-#include "engine/settings.hpp"
-#include "engine/transport_kinds.hpp"
+#include "engine/settings/settings.hpp"
+#include "engine/settings/transport_kinds.hpp"
 #include "reduce/reduce.hpp"
 #include "transports/shm/shm.hpp"
 

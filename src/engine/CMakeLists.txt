@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 ringfold_add_part(ringfold_engine SOURCES ${sources}
   USES ringfold_base ringfold_bootstrap ringfold_device ringfold_plan ringfold_reduce ringfold_shm
        ringfold_tcp)

@@ -2,7 +2,7 @@
 
 #include "algorithms/placed_plan.hpp"
 #include "base/digest.hpp"
-#include "engine/call_sizes.hpp"
+#include "engine/executor/call_sizes.hpp"
 #include "engine/inquest.hpp"
 #include "engine/runtime.hpp"
 

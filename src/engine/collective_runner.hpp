@@ -4,10 +4,10 @@
 #include <map>
 #include <vector>
 
-#include "engine/copy_tuner.hpp"
-#include "engine/executor.hpp"
+#include "engine/executor/copy_tuner.hpp"
+#include "engine/executor/executor.hpp"
+#include "engine/executor/selector.hpp"
 #include "engine/roster.hpp"
-#include "engine/selector.hpp"
 
 namespace ringfold::detail {
 

@@ -4,12 +4,12 @@
 
 #include "algorithms/placed_plan.hpp"
 #include "base/errors.hpp"
-#include "engine/call_sizes.hpp"
 #include "engine/device_transfers.hpp"
+#include "engine/executor/call_sizes.hpp"
 #include "engine/roster.hpp"
 #include "engine/runtime.hpp"
+#include "engine/settings/transport_kinds.hpp"
 #include "engine/transfer.hpp"
-#include "engine/transport_kinds.hpp"
 #include "ringfold/communicator.hpp"
 
 namespace ringfold::detail {

@@ -9,8 +9,8 @@
 #include <span>
 
 #include "device/backend.hpp"
+#include "engine/executor/selector.hpp"
 #include "engine/operation.hpp"
-#include "engine/selector.hpp"
 
 namespace ringfold::detail {
 

@@ -3,9 +3,9 @@
 #include "base/errors.hpp"
 #include "base/system.hpp"
 #include "engine/group.hpp"
-#include "engine/health.hpp"
-#include "engine/mesh.hpp"
-#include "engine/settings.hpp"
+#include "engine/health/health.hpp"
+#include "engine/mesh/mesh.hpp"
+#include "engine/settings/settings.hpp"
 
 namespace ringfold::detail {
 namespace {

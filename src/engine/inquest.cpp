@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <thread>
 
+#include "engine/health/verdict.hpp"
 #include "engine/roster.hpp"
 #include "engine/runtime.hpp"
-#include "engine/verdict.hpp"
 
 namespace ringfold::detail {
 namespace {

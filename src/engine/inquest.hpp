@@ -5,7 +5,7 @@
 
 #include "base/clock.hpp"
 #include "engine/departures.hpp"
-#include "engine/signature.hpp"
+#include "engine/executor/signature.hpp"
 
 namespace ringfold::detail {
 

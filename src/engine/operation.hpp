@@ -1,39 +1,17 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 
 #include "base/clock.hpp"
-#include "engine/signature.hpp"
+#include "engine/executor/call.hpp"
 #include "ringfold/error.hpp"
 #include "ringfold/request.hpp"
 
 namespace ringfold::detail {
 
 class Group;
-
-// A collective call whose arguments have been checked.
-struct Call {
-  // Never null.
-  const std::byte* input;
-  std::byte* output;
-  // With no number yet, and with the algorithm that is forced, if any: see Selector.
-  Signature wanted;
-  // Of the buffer, or of this rank's share.
-  std::size_t count;
-  // By rank, for a side that is cut unevenly; otherwise null.
-  const std::size_t* input_counts;
-  const std::size_t* output_counts;
-  std::uint32_t element_bytes;
-  bool in_place;
-  double factor;
-  std::chrono::milliseconds timeout;
-  // The group's count of refused calls when this one was made.
-  std::uint64_t refusals;
-};
 
 // Work on its way through the driver. It stays where it is until `done`.
 struct Operation {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/pairing.hpp"
+#include "engine/mesh/pairing.hpp"
 #include "engine/runtime.hpp"
-#include "engine/transport_kinds.hpp"
+#include "engine/settings/transport_kinds.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -20,7 +20,7 @@ Layout layout_of(const Mesh& mesh, const std::vector<int>& members) {
   Layout layout;
   std::map<int, int> ranks_by_host;
   for (const int rank : members) {
-    const Member& member = mesh.members[rank];
+    const MeshMember& member = mesh.members[rank];
     layout.placement.ranks_per_host =
         std::max(layout.placement.ranks_per_host, ++ranks_by_host[member.host]);
     layout.mapped &= member.mapped;
@@ -61,7 +61,7 @@ Port Roster::port(int peer, int channel) {
 }
 
 Port Roster::open(int peer, int channel) {
-  const Member& member = runtime.mesh.members[members[peer]];
+  const MeshMember& member = runtime.mesh.members[members[peer]];
   std::unique_ptr<transport::Channel>& opened = channels_[{peer, channel}];
   if (!opened) {
     opened = member.link->open(channel_id(id, channel));

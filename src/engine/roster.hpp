@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/flight_recorder.hpp"
-#include "engine/health.hpp"
-#include "engine/port.hpp"
-#include "engine/selector.hpp"
+#include "engine/executor/selector.hpp"
+#include "engine/health/flight_recorder.hpp"
+#include "engine/health/health.hpp"
+#include "engine/mesh/port.hpp"
 #include "plan/plan.hpp"
 
 namespace ringfold::detail {

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "base/log.hpp"
-#include "engine/allocator.hpp"
 #include "engine/device_watch.hpp"
 #include "engine/driver.hpp"
-#include "engine/health.hpp"
-#include "engine/mesh.hpp"
-#include "engine/settings.hpp"
-#include "engine/trace.hpp"
+#include "engine/health/health.hpp"
+#include "engine/health/trace.hpp"
+#include "engine/mesh/allocator.hpp"
+#include "engine/mesh/mesh.hpp"
+#include "engine/settings/settings.hpp"
 
 namespace ringfold::detail {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/clock.hpp"
-#include "engine/bulletin.hpp"
-#include "engine/muster.hpp"
+#include "engine/health/bulletin.hpp"
+#include "engine/health/muster.hpp"
 #include "engine/operation.hpp"
 #include "ringfold/communicator.hpp"
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/clock.hpp"
-#include "engine/bulletin.hpp"
+#include "engine/health/bulletin.hpp"
 
 namespace ringfold::detail {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "engine/flight_recorder.hpp"
-#include "engine/label.hpp"
+#include "engine/health/flight_recorder.hpp"
+#include "engine/health/label.hpp"
 #include "engine/operation.hpp"
 #include "engine/stall.hpp"
 

@@ -4,9 +4,9 @@
 #include <sys/eventfd.h>
 
 #include "base/errors.hpp"
-#include "engine/host_load.hpp"
-#include "engine/mesh.hpp"
-#include "engine/transport_kinds.hpp"
+#include "engine/mesh/host_load.hpp"
+#include "engine/mesh/mesh.hpp"
+#include "engine/settings/transport_kinds.hpp"
 
 namespace ringfold::detail {
 namespace {
@@ -42,7 +42,7 @@ Waiter::Waiter(const Mesh& mesh, std::function<void()> keep_moving)
       yield_time_(kYieldTime),
       alarm_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   if (!alarm_) fail_system("eventfd");
-  for (const Member& member : mesh.members)
+  for (const MeshMember& member : mesh.members)
     pumped_ |= member.link != nullptr && !is_mapped(member.transport);
   // With more ranks than processors, a spinning rank keeps the one that it waits for from running.
   if (mesh.members[mesh.rank].crowding <= 1) {

@@ -1,6 +1,6 @@
 // The tuner is given made-up times, so nothing here depends on the machine.
 
-#include "engine/copy_tuner.hpp"
+#include "engine/executor/copy_tuner.hpp"
 
 #include <functional>
 #include <map>

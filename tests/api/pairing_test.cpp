@@ -1,6 +1,6 @@
 // The account that all ranks keep of which transport links each pair.
 
-#include "engine/pairing.hpp"
+#include "engine/mesh/pairing.hpp"
 
 #include <random>
 

@@ -1,6 +1,6 @@
 // The agreement on survivors, under every order of events that a seed can find.
 
-#include "engine/muster.hpp"
+#include "engine/health/muster.hpp"
 
 #include <deque>
 #include <random>

@@ -30,7 +30,7 @@ else()
 endif()
 
 ringfold_add_fuzzer(settings USES ringfold_engine ringfold
-                    COVERS src/engine/settings.cpp src/engine/transport_kinds.cpp)
+                    COVERS src/engine/settings/settings.cpp src/engine/settings/transport_kinds.cpp)
 
 # Lifelines need nothing of UCX.
 ringfold_add_fuzzer(handshake USES ringfold_bootstrap ringfold_tcp
@@ -45,7 +45,7 @@ endif()
 
 file(GLOB tcp RELATIVE ${root} ${root}/transports/tcp/*.cpp)
 ringfold_add_fuzzer(messages USES ringfold_engine ringfold ringfold_tcp
-                    COVERS src/engine/bulletin.cpp src/engine/signature.cpp src/engine/verdict.cpp
+                    COVERS src/engine/health/bulletin.cpp src/engine/executor/signature.cpp src/engine/health/verdict.cpp
                            ${tcp})
 
 find_package(ZLIB)

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <memory>
 
-#include "engine/bulletin.hpp"
-#include "engine/verdict.hpp"
+#include "engine/health/bulletin.hpp"
+#include "engine/health/verdict.hpp"
 #include "transports/tcp/protocol.hpp"
 #include "transports/tcp/tcp.hpp"
 #include "transports/ucx/protocol.hpp"

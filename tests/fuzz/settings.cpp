@@ -1,5 +1,5 @@
 // An input has a line for each variable, in the order of the settings, and then for each option.
-#include "engine/settings.hpp"
+#include "engine/settings/settings.hpp"
 
 #include <unistd.h>
 

@@ -6,7 +6,7 @@ endif()
 ringfold_add_test(
   guest
   SOURCES ../api/checks.cpp confinement_test.cpp footprint.cpp footprint_test.cpp process_test.cpp
-          soak_test.cpp ${PROJECT_SOURCE_DIR}/src/engine/host_load.cpp
+          soak_test.cpp ${PROJECT_SOURCE_DIR}/src/engine/mesh/host_load.cpp
   USES ringfold::ringfold)
 if(TARGET ringfold_transport_ucx)
   add_dependencies(guest_test ringfold_transport_ucx)

@@ -15,7 +15,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "engine/host_load.hpp"
+#include "engine/mesh/host_load.hpp"
 #include "tests/api/checks.hpp"
 #include "tests/guest/footprint.hpp"
 #include "tests/support/catch.hpp"

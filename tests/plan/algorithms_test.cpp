@@ -2,29 +2,29 @@
 #include <cmath>
 
 #include "algorithms/placed_plan.hpp"
-#include "plan/verify/survey.hpp"
 #include "tests/plan/plans.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/ranks.hpp"
+#include "verify/survey.hpp"
 
 namespace ringfold::test {
 namespace {
 
 using namespace detail;
 
-Verdict measure(const Algorithm& algorithm, const Method& method, int ranks, std::uint64_t items,
-                std::span<const int> hosts = {}) {
+Proof measure(const Algorithm& algorithm, const Method& method, int ranks, std::uint64_t items,
+              std::span<const int> hosts = {}) {
   return verify({method.collective, ranks, 0, algorithm.direct, items}, [&](int rank) {
     return make_plan(method, {rank, ranks, 0, hosts});
   });
 }
 
-Verdict all_reduce(std::string_view name, int ranks, std::uint64_t items) {
+Proof all_reduce(std::string_view name, int ranks, std::uint64_t items) {
   const Algorithm& algorithm = algorithm_named(name);
   return measure(algorithm, *algorithm.method_for(Collective::all_reduce), ranks, items);
 }
 
-void require_proved(const Verdict& verdict) {
+void require_proved(const Proof& verdict) {
   CAPTURE(verdict.fault);
   REQUIRE(verdict.proved());
 }
@@ -145,7 +145,7 @@ void check_work(const Algorithm& algorithm, const Method& method, int ranks, int
   std::vector<int> hosts(ranks);
   for (int rank = 0; rank < ranks; ++rank) hosts[rank] = rank / ranks_per_host;
   const int bytes = method.collective == Collective::barrier ? 0 : 1024 * ranks;
-  const Verdict counted = measure(algorithm, method, ranks, bytes, hosts);
+  const Proof counted = measure(algorithm, method, ranks, bytes, hosts);
   const Work work = work_of(method, {ranks, ranks / ranks_per_host, ranks_per_host}, bytes);
   CHECK(work.depth == counted.depth);
   CHECK(std::llround(work.sent_bytes) == static_cast<long long>(counted.sent_items));

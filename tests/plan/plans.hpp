@@ -5,17 +5,17 @@
 #include <vector>
 
 #include "algorithms/algorithm.hpp"
-#include "plan/verify/verify.hpp"
+#include "verify/verify.hpp"
 
 namespace ringfold::test {
 
 // The plans of all ranks, for a test to tamper with.
 struct Plans {
-  detail::Claim claim;
+  detail::Proposition claim;
   std::vector<detail::Plan> of;
 
   std::vector<detail::Step>& steps(int rank, int lane = 0) { return of[rank].lanes[lane].steps; }
-  detail::Verdict verdict() const {
+  detail::Proof verdict() const {
     return verify(claim, [&](int rank) { return of[rank]; });
   }
   std::string fault() const { return verdict().fault; }

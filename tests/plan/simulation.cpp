@@ -160,7 +160,7 @@ class Simulation {
     return true;
   }
 
-  Claim claim_;
+  Proposition claim_;
   bool in_place_;
   std::mt19937& random_;
   std::vector<int> lengths_;

@@ -78,7 +78,7 @@ target_link_libraries(ringfold_cli PRIVATE ringfold_commands)
 if(RINGFOLD_CUDA_FOUND)
   # The executable chooses the runtime. The static one looks for a driver only when it is called.
   target_sources(ringfold_commands PRIVATE bench/cuda_device.cpp
-                                           ${PROJECT_SOURCE_DIR}/cuda/runtime.cpp)
+                                           ${PROJECT_SOURCE_DIR}/cuda/runtime/runtime.cpp)
   target_link_libraries(ringfold_commands PRIVATE ringfold_base ringfold_cuda_headers)
   target_link_libraries(ringfold_cli PRIVATE CUDA::cudart_static)
 else()

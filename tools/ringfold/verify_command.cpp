@@ -7,7 +7,7 @@
 #include "json.hpp"
 #include "output_file.hpp"
 #include "parse.hpp"
-#include "plan/verify/survey.hpp"
+#include "verify/survey.hpp"
 #include "verify_result.hpp"
 
 namespace ringfold::cli {

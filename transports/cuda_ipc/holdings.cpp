@@ -12,7 +12,7 @@
 
 #include "base/errors.hpp"
 #include "base/system.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace ringfold::detail::device {
 namespace {

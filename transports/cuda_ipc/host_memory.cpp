@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/errors.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace ringfold::detail::device {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "base/errors.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "transports/cuda_ipc/store_kernel.hpp"
 
 namespace ringfold::detail::device {

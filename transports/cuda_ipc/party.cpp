@@ -4,7 +4,7 @@
 
 #include "base/errors.hpp"
 #include "base/system.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace ringfold::detail::device {
 namespace {

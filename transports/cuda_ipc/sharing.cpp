@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/errors.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "transports/cuda_ipc/host_memory.hpp"
 #include "transports/shm/handshake.hpp"
 #include "transports/shm/headroom.hpp"

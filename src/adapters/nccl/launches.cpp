@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "cuda/device_switch.hpp"
+#include "cuda/runtime/device_switch.hpp"
 
 namespace ringfold::detail::nccl {
 namespace {

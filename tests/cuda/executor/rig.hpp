@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cuda/executor.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "tests/cuda/sim/control.hpp"
 
 namespace ringfold::test {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "device/backend.hpp"
 #include "tests/cuda/sim/control.hpp"
 #include "tests/support/ranks.hpp"

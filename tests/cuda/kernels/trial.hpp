@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "ringfold/types.hpp"
 
 namespace ringfold::test {

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "bench/device.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "failure.hpp"
 
 namespace ringfold::cli {

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "engine/settings/settings.hpp"
+
+namespace ringfold::detail {
+
+// How a call's bytes get to and from local peers. It never changes a result.
+enum class Copying : std::uint8_t {
+  // Through shared slots, by memcpy.
+  plain,
+  // The same by loops that prefetch, and that refill a slot as they read it.
+  prefetched,
+  // As that, but what this rank will not read soon is written past the caches.
+  streamed,
+  // Peers read straight from the caller's buffers.
+  single_copy,
+};
+
+// Chooses among them for large calls. Which is fastest depends on the processor, and on whether the
+// cores share a cache, which changes as a scheduler or hypervisor moves them. So all are timed now
+// and then. The trials follow the count of calls, so all ranks hold them together.
+class CopyTuner {
+ public:
+  static constexpr std::size_t kSmallestCall = std::size_t{128} << 10;
+
+  struct Choice {
+    Copying copying = Copying::plain;
+    // The call is a trial, and record() wants its time.
+    bool timed = false;
+  };
+
+  CopyTuner(SingleCopy mode, bool reduces) : mode_(mode), reduces_(reduces) {}
+
+  Choice choose(std::size_t bytes);
+  void record(std::size_t bytes, Copying copying, double seconds);
+
+ private:
+  static constexpr std::size_t kSizeClasses = 10;
+
+  struct Way {
+    // Seconds a byte, in the latest of `count` calls.
+    std::array<float, 8> times{};
+    std::uint64_t count = 0;
+    float typical = 0;
+  };
+
+  struct History {
+    std::uint64_t calls = 0;
+    // By Copying.
+    std::array<Way, 4> ways{};
+  };
+
+  History& history_of(std::size_t bytes);
+
+  SingleCopy mode_;
+  bool reduces_;
+  // By powers of two; larger calls behave like the last.
+  std::vector<History> histories_;
+};
+
+}  // namespace ringfold::detail
