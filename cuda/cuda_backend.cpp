@@ -163,13 +163,12 @@ class CudaBackend final : public Backend {
 
   void launch(const Launch& launch) override { enqueue(launch); }
   void launch(const Batch& batch) override { enqueue(batch); }
-  bool skip_collective() override { return party_.holdings().executor->skip_collective(); }
+  bool skip_collective() override { return executor_->skip_collective(); }
 
   bool drained() noexcept override {
     try {
       const OnDevice on(device());
-      const std::unique_ptr<Executor>& executor = party_.holdings().executor;
-      return !executor || executor->drained();
+      return executor_ == nullptr || executor_->drained();
     } catch (const std::exception&) {
       return true;
     }
@@ -177,7 +176,7 @@ class CudaBackend final : public Backend {
 
   void check_device() const override {
     const OnDevice on(device());
-    party_.holdings().executor->check_device();
+    executor_->check_device();
   }
 
  private:
@@ -188,7 +187,7 @@ class CudaBackend final : public Backend {
     Holdings& holdings = party_.holdings();
     holdings.status = reinterpret_cast<Status*>(
         holdings.own(allocate_host(in_pages(sizeof(Status)), "the kernels' status")));
-    holdings.executor = std::make_unique<Executor>(Executor::Setup{
+    auto executor = std::make_unique<Executor>(Executor::Setup{
         .rank = party_.rank(),
         .ranks = party_.size(),
         .geometry = wiring.geometry,
@@ -196,13 +195,15 @@ class CudaBackend final : public Backend {
         .routines = routines,
         .status = holdings.status,
         .announce_launch = proxied_wires_.empty() ? nullptr : party_.setup().announce_launch});
+    executor_ = executor.get();
+    holdings.occupant = std::move(executor);
   }
 
   template <typename Work>
   void enqueue(const Work& work) {
     const OnDevice on(device());
     try {
-      party_.holdings().executor->launch(work, party_.tenancy().pin());
+      executor_->launch(work, party_.tenancy().pin());
     } catch (const Error& error) {
       if (error.code() != ErrorCode::system || !is_capturing(work.stream)) throw;
       fail(error.code(),
@@ -213,6 +214,8 @@ class CudaBackend final : public Backend {
   }
 
   Party party_;
+  // The party's holdings own it, since it may have to outlive this.
+  Executor* executor_ = nullptr;
   std::optional<Sharing> sharing_;
   // By peer.
   std::vector<Path> paths_;

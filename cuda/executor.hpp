@@ -6,6 +6,7 @@
 
 #include "device/launch.hpp"
 #include "device/mailbox.hpp"
+#include "device/occupant.hpp"
 #include "device/status.hpp"
 
 namespace ringfold::detail::device {
@@ -21,7 +22,7 @@ struct KernelLimits {
 KernelLimits load_kernels();
 
 // Runs a group's plans on the current device, as one launch a call.
-class Executor {
+class Executor final : public Occupant {
  public:
   struct Setup {
     int rank = 0;
@@ -39,14 +40,14 @@ class Executor {
   explicit Executor(const Setup& setup);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
-  ~Executor();
+  ~Executor() override;
 
   // As those of Backend. A graph that captures the launch holds a copy of `resources` for as long
   // as it could run, and lets go of it on a thread that must not call CUDA.
   void launch(const Launch& launch, const std::shared_ptr<void>& resources);
   void launch(const Batch& batch, const std::shared_ptr<void>& resources);
   bool skip_collective();
-  bool drained() noexcept;
+  bool drained() noexcept override;
   void check_device() const;
 
  private:

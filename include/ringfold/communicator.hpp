@@ -62,18 +62,21 @@ struct ShrinkOptions {
 //
 // Any thread may call; collectives on one communicator run in the order they were made. One that is
 // refused for its arguments moves no data but keeps its place in that order, so ranks stay in step
-// only if all of them were refused. Any other error is final: every later call throws it again.
-// Once a call has ended, even with an error, nothing writes its buffers.
+// only if all of them were refused. Any other error of a collective, a send or a receive ends the
+// group: every later one throws it again, and only shrink() leads on. Once a call has ended, even
+// with an error, nothing writes its buffers.
 //
 // Input and output do not overlap, unless the call is in place: they are the same buffer, or the
 // one that holds a single share is this rank's share of the other. A buffer or counts that only the
-// root needs are ignored on other ranks. Each call has an _async form that returns at once.
+// root needs are ignored on other ranks. Each call has an _async form that returns at once; only
+// its buffers need to outlive that.
 class RINGFOLD_API Communicator {
  public:
   // Refers to no group; every call on it throws.
   Communicator() noexcept = default;
   explicit operator bool() const noexcept { return group_ != nullptr; }
 
+  // From 0 to size() - 1. These three also answer after an error.
   int rank() const;
   int size() const;
   // Each rank's number in the world, by which errors name it. Valid while the group lives.
@@ -87,7 +90,7 @@ class RINGFOLD_API Communicator {
   }
 
   // The root gets it.
-  CallReport reduce(const ConstBuffer& input, const Buffer& output, int root, Reduction op = {},
+  CallReport reduce(const ConstBuffer& input, const Buffer& output, Reduction op, int root,
                     const CallOptions& options = {});
 
   // Each rank gets its share of it.
@@ -130,6 +133,11 @@ class RINGFOLD_API Communicator {
   // Returns once every rank has called it.
   CallReport barrier(const CallOptions& options = {});
 
+  // Takes a collective's place in the order, as a refused one does, and sends nothing. It is for a
+  // binding that refuses a call itself: if other ranks did make that call, they get an error, and
+  // not the data of this rank's next one.
+  void skip() noexcept;
+
   // Sends and receives are independent of collectives. Tags are 0 or more. A receive takes the
   // oldest message that matches. A send may return before that, or may wait for it.
   CallReport send(const ConstBuffer& data, int destination, int tag = 0,
@@ -150,8 +158,8 @@ class RINGFOLD_API Communicator {
                                          const CallOptions& options = {}) {
     return all_reduce_async(data, data, op, options);
   }
-  [[nodiscard]] Request reduce_async(const ConstBuffer& input, const Buffer& output, int root,
-                                     Reduction op = {}, const CallOptions& options = {});
+  [[nodiscard]] Request reduce_async(const ConstBuffer& input, const Buffer& output, Reduction op,
+                                     int root, const CallOptions& options = {});
   [[nodiscard]] Request reduce_scatter_async(const ConstBuffer& input, const Buffer& output,
                                              Reduction op = {}, const CallOptions& options = {});
   [[nodiscard]] Request reduce_scatter_v_async(const ConstBuffer& input, const Buffer& output,
@@ -227,11 +235,12 @@ class RINGFOLD_API Communicator {
   // Safe while other threads are inside calls.
   void abort(std::string_view reason = {});
 
+  // Safe while other threads are inside calls.
   Statistics statistics() const;
 
  private:
   friend class Context;
-  explicit Communicator(std::shared_ptr<detail::Group> group) noexcept;
+  RINGFOLD_INTERNAL explicit Communicator(std::shared_ptr<detail::Group> group) noexcept;
 
   std::shared_ptr<detail::Group> group_;
 };

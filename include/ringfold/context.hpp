@@ -37,15 +37,19 @@ class RINGFOLD_API Allocation {
 // health. A process may hold several, so ranks may be threads. Making one returns once all ranks
 // are connected, or throws on all of them. It closes, without waiting for other ranks, when the
 // last Context, Communicator, Request and Allocation that refer to it are gone. In a forked child
-// their calls throw, and destroying them does nothing.
+// their calls throw, and destroying them does nothing. Copies refer to the same context, and any
+// thread may use one.
 class RINGFOLD_API Context {
  public:
-  // From RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT. With no launcher it is a job of one rank.
+  // Joins the job of `ringfold run`, torchrun, mpirun or srun, or the one that RANK, WORLD_SIZE,
+  // MASTER_ADDR and MASTER_PORT describe. With no launcher it is a job of one rank.
   static Context from_environment(const Options& options = {});
 
+  // Each rank from 0 to size - 1 calls it once, with the same id and size.
   static Context from_unique_id(const UniqueId& id, int rank, int size,
                                 const Options& options = {});
 
+  // Likewise. The store is not kept.
   static Context from_store(Store& store, int rank, int size, const Options& options = {});
 
   // From what MPI_Comm_c2f() gives. C++ programs call from_mpi() of ringfold/mpi.hpp instead.
@@ -54,7 +58,8 @@ class RINGFOLD_API Context {
   // The group of all ranks.
   Communicator world() const { return world_; }
 
-  // Not collective; each rank may use such memory, or not, as it likes.
+  // Not collective; each rank may use such memory, or not, as it likes. Throws
+  // ErrorCode::out_of_memory if there is none, which ends no group.
   Allocation allocate(std::size_t bytes) const;
 
   // The flight recorder: this rank's last calls on each living group, those in flight included, a
@@ -63,7 +68,7 @@ class RINGFOLD_API Context {
   std::vector<std::string> recent_calls() const;
 
  private:
-  explicit Context(std::shared_ptr<detail::Group> world) noexcept;
+  RINGFOLD_INTERNAL explicit Context(std::shared_ptr<detail::Group> world) noexcept;
 
   Communicator world_;
 };

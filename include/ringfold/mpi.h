@@ -7,7 +7,7 @@
 #include "ringfold/ringfold.h"
 
 /* As MPI_Comm_c2f(), which ends the program unless MPI is running. */
-static inline int ringfold_mpi_handle(MPI_Comm comm) {
+static inline int ringfold_detail_mpi_handle(MPI_Comm comm) {
   int initialized = 0;
   int finalized = 0;
   MPI_Initialized(&initialized);
@@ -20,7 +20,7 @@ static inline int ringfold_mpi_handle(MPI_Comm comm) {
 static inline ringfold_status ringfold_context_from_mpi(MPI_Comm comm,
                                                         const ringfold_options* options,
                                                         ringfold_context* context) {
-  return ringfold_context_from_mpi_handle(ringfold_mpi_handle(comm), options, context);
+  return ringfold_context_from_mpi_handle(ringfold_detail_mpi_handle(comm), options, context);
 }
 
 #endif

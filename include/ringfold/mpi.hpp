@@ -9,7 +9,7 @@ namespace ringfold {
 // A context of the processes of an intracommunicator, numbered as there. It is a collective call on
 // `comm`, which is not used afterwards.
 inline Context from_mpi(MPI_Comm comm, const Options& options = {}) {
-  return Context::from_mpi_handle(ringfold_mpi_handle(comm), options);
+  return Context::from_mpi_handle(ringfold_detail_mpi_handle(comm), options);
 }
 
 }  // namespace ringfold

@@ -57,9 +57,8 @@ struct CallReport {
 // that has met no receive is copied, and stays on offer while the communicator lives.
 class RINGFOLD_API Request {
  public:
-  // A request that has already finished.
+  // A request that has already finished, as has one that was moved from.
   Request() noexcept;
-  explicit Request(std::unique_ptr<detail::PendingCall> call) noexcept;
   Request(Request&& other) noexcept;
   Request& operator=(Request&& other) noexcept;
   ~Request();
@@ -74,6 +73,9 @@ class RINGFOLD_API Request {
   bool wait_for(std::chrono::milliseconds patience);
 
  private:
+  friend struct detail::PendingCall;
+  RINGFOLD_INTERNAL explicit Request(std::unique_ptr<detail::PendingCall> call) noexcept;
+
   std::unique_ptr<detail::PendingCall> call_;
 };
 

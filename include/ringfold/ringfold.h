@@ -1,10 +1,11 @@
-/* The C ABI. It mirrors the C++ API, whose headers state the contracts in full.
+/* The C ABI. Each function has a namesake in the C++ API, whose headers state the contracts in
+ * full.
  *
  * Every function that can fail returns a status and leaves its message for ringfold_last_error().
  * A handle that was destroyed is refused, not dereferenced; destroying one while another thread is
  * using it is the caller's error. An option struct starts with its own size, so that programs built
  * against any version work with every later one: start from its _INIT macro. A null pointer to one
- * means the defaults. */
+ * means the defaults, and so does zero in any field that a later version adds. */
 #ifndef RINGFOLD_RINGFOLD_H
 #define RINGFOLD_RINGFOLD_H
 
@@ -115,7 +116,7 @@ typedef struct ringfold_call_options {
 #define RINGFOLD_CALL_OPTIONS_INIT \
   { sizeof(ringfold_call_options), 0, 0, 1, 0, 0 }
 
-/* One send or receive of an exchange. A send's data is only read. */
+/* One send or receive of an exchange. A send's data is only read. This struct will not grow. */
 typedef struct ringfold_message {
   void* data;
   size_t count;
@@ -153,7 +154,8 @@ typedef struct ringfold_unique_id {
 } ringfold_unique_id;
 
 /* A key-value store that all ranks of one job can reach. Keys end in a null character. Both
- * functions return 0, or any other value if the store has failed. */
+ * functions return 0, or any other value if the store has failed. They are called only during
+ * ringfold_context_from_store(), on its thread. */
 typedef struct ringfold_store {
   size_t struct_size;
   void* user;
@@ -226,6 +228,8 @@ RINGFOLD_API ringfold_status ringfold_comm_shrink(ringfold_comm comm,
 RINGFOLD_API ringfold_status ringfold_comm_prepare_device(ringfold_comm comm, int device);
 /* Returns the error that has ended the group, if there is one. */
 RINGFOLD_API ringfold_status ringfold_comm_check(ringfold_comm comm);
+/* For a binding that refuses a collective itself: takes that call's place in the order. */
+RINGFOLD_API ringfold_status ringfold_comm_skip(ringfold_comm comm);
 /* `reason` may be null. */
 RINGFOLD_API ringfold_status ringfold_comm_abort(ringfold_comm comm, const char* reason);
 RINGFOLD_API ringfold_status ringfold_comm_destroy(ringfold_comm comm);

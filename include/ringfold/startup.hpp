@@ -1,4 +1,4 @@
-// What ranks use to find each other. See Context for the three ways to start.
+// What ranks use to find each other. See Context for the ways to start.
 #pragma once
 
 #include <array>

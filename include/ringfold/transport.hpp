@@ -4,6 +4,10 @@
 // Channels. A transport knows nothing of collectives, types or deadlines. The engine calls it from
 // one thread at a time, though not always the same one. Only connect() and the destructor may
 // block. Channels are destroyed before their transport. Payloads are in host memory.
+//
+// A peer that is gone is no error: Link::gone() tells of it. For a fault on this rank, any function
+// but a destructor or a noexcept one may throw, best a ringfold::Error. A channel's error ends its
+// group. The transport's own ends start-up, or later every group with a call in flight.
 #pragma once
 
 #include <array>
@@ -97,11 +101,12 @@ class RINGFOLD_API Link {
  public:
   virtual ~Link() = default;
 
+  // Does not wait for the peer, and works even if that is gone.
   virtual std::unique_ptr<Channel> open(ChannelId id) = 0;
 
   // Empty while the peer is there. Otherwise how it went, to follow "rank N", such as "closed its
   // connection". It is set only once all that the peer flushed can be polled, and at the latest by
-  // the first disarm() after that. It makes no system call.
+  // the first disarm() after that. It makes no system call. The text lives as long as the link.
   virtual std::string_view gone() const = 0;
 
   // Once it is gone: true if it only stopped answering, and so may live on beyond a broken network.
@@ -180,7 +185,7 @@ class RINGFOLD_API Transport {
   virtual bool works_in_background() const { return true; }
 };
 
-// Changes when a module has to be built again.
+// Changes when a module has to be built again: with the layout of any type here, or of Error.
 inline constexpr int kInterfaceVersion = 1;
 
 // RINGFOLD_TRANSPORT=NAME loads libringfold_transport_NAME.so, which defines
@@ -189,7 +194,8 @@ struct Module {
   int interface_version = kInterfaceVersion;
   // What it is, in a few words.
   const char* summary = "";
-  // Throws, saying why, if this rank cannot use it.
+  // Throws, saying why, if this rank cannot use it; the engine then tries the next transport. It
+  // copies what it needs of `setup`.
   std::unique_ptr<Transport> (*make)(const Setup& setup) = nullptr;
 };
 

@@ -12,7 +12,7 @@
 
 namespace ringfold {
 
-// The values of both enums equal those of the C ABI.
+// The values of both enums equal those of the C ABI. Later releases may add to their ends.
 enum class DataType : std::uint8_t {
   int8,
   uint8,
@@ -73,16 +73,26 @@ constexpr std::size_t size_of(DataType type) noexcept {
 }
 
 constexpr bool is_floating(DataType type) noexcept {
-  return type >= DataType::float16 && type <= DataType::float64;
+  return type == DataType::float16 || type == DataType::bfloat16 || type == DataType::float32 ||
+         type == DataType::float64;
 }
 
 // Whether `op` is defined on `type`.
 constexpr bool supports(DataType type, Op op) noexcept {
-  if (type > DataType::boolean || op > Op::premultiplied_sum) return false;
-  if (op <= Op::max) return true;
-  if (op == Op::premultiplied_sum) return type != DataType::boolean;
-  if (is_floating(type)) return op == Op::average;
-  return op != Op::average && (op != Op::truncated_average || type != DataType::boolean);
+  if (size_of(type) == 0 || type == DataType::opaque) return false;
+  switch (op) {
+    case Op::sum:
+    case Op::product:
+    case Op::min:
+    case Op::max: return true;
+    case Op::average: return is_floating(type);
+    case Op::bit_and:
+    case Op::bit_or:
+    case Op::bit_xor: return !is_floating(type);
+    case Op::truncated_average: return !is_floating(type) && type != DataType::boolean;
+    case Op::premultiplied_sum: return type != DataType::boolean;
+  }
+  return false;
 }
 
 // An operation, with the factor that a pre-multiplied sum needs. An Op converts to one.

@@ -88,12 +88,12 @@ Request Communicator::all_reduce_async(const ConstBuffer& input, const Buffer& o
   return start(group_, {Collective::all_reduce, input, output, options, op});
 }
 
-CallReport Communicator::reduce(const ConstBuffer& input, const Buffer& output, int root,
-                                Reduction op, const CallOptions& options) {
+CallReport Communicator::reduce(const ConstBuffer& input, const Buffer& output, Reduction op,
+                                int root, const CallOptions& options) {
   return run(group_, {Collective::reduce, input, output, options, op, root});
 }
-Request Communicator::reduce_async(const ConstBuffer& input, const Buffer& output, int root,
-                                   Reduction op, const CallOptions& options) {
+Request Communicator::reduce_async(const ConstBuffer& input, const Buffer& output, Reduction op,
+                                   int root, const CallOptions& options) {
   return start(group_, {Collective::reduce, input, output, options, op, root});
 }
 

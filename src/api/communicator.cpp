@@ -54,6 +54,11 @@ int Communicator::size() const { return roster_of(group_).size(); }
 std::span<const int> Communicator::world_ranks() const { return roster_of(group_).members; }
 Statistics Communicator::statistics() const { return group_of(group_).statistics(); }
 void Communicator::abort(std::string_view reason) { group_of(group_).abort(reason); }
+void Communicator::check() const { group_of(group_).check_thoroughly(); }
+
+void Communicator::skip() noexcept {
+  if (group_ && !group_->inherited()) group_->count_refusal();
+}
 
 Communicator Communicator::split(int color, int key) {
   Group& parent = group_of(group_);

@@ -104,15 +104,7 @@ Allocation Context::allocate(std::size_t bytes) const try {
   if (bytes > detail::kMostBytes)
     detail::fail(ErrorCode::out_of_memory, "{} bytes is more than any memory holds", bytes);
   std::byte* memory = nullptr;
-  std::optional<Error> error;
-  runtime->driver.exclusively([&] {
-    try {
-      memory = runtime->allocator.allocate(bytes);
-    } catch (...) {
-      error = detail::current_error();
-    }
-  });
-  if (error) throw Error(*error);
+  runtime->driver.exclusively_or_throw([&] { memory = runtime->allocator.allocate(bytes); });
   allocation.size_ = bytes;
   allocation.memory_.reset(
       memory, [runtime, bytes, birthplace = detail::Birthplace()](std::byte* start) {
@@ -124,19 +116,13 @@ Allocation Context::allocate(std::size_t bytes) const try {
   throw detail::current_error();
 }
 
-std::vector<std::string> Context::recent_calls() const {
+std::vector<std::string> Context::recent_calls() const try {
   detail::Runtime& runtime = *group_of(world_.group_).runtime();
   std::vector<std::string> lines;
-  std::optional<Error> error;
-  runtime.driver.exclusively([&] {
-    try {
-      lines = runtime.recent_calls();
-    } catch (...) {
-      error = detail::current_error();
-    }
-  });
-  if (error) throw Error(*error);
+  runtime.driver.exclusively_or_throw([&] { lines = runtime.recent_calls(); });
   return lines;
+} catch (...) {
+  throw detail::current_error();
 }
 
 }  // namespace ringfold

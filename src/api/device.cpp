@@ -102,6 +102,4 @@ void Communicator::prepare_device(int device) {
   }
 }
 
-void Communicator::check() const { group_of(group_).check_thoroughly(); }
-
 }  // namespace ringfold

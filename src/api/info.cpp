@@ -9,7 +9,6 @@
 #include "engine/settings/settings.hpp"
 #include "engine/settings/transport_kinds.hpp"
 #include "reduce/reduce.hpp"
-#include "transports/shm/shm.hpp"
 
 namespace ringfold {
 namespace detail {
@@ -34,7 +33,7 @@ FeatureInfo probe_transport(std::string_view name, const Settings& settings) {
 FeatureInfo probe_single_copy(const Settings& settings) {
   const std::string obstacle = settings.single_copy == SingleCopy::off
                                    ? "RINGFOLD_SINGLE_COPY is off"
-                                   : single_copy_obstacle();
+                                   : why_no_single_copy();
   return {"single_copy", obstacle.empty(),
           obstacle.empty() ? "large blocks can be read straight from a local peer" : obstacle};
 }

@@ -175,6 +175,18 @@ void Driver::lend_a_hand() noexcept {
   return_baton();
 }
 
+void Driver::exclusively_or_throw(const std::function<void()>& chore) {
+  std::exception_ptr error;
+  exclusively([&] {
+    try {
+      chore();
+    } catch (...) {
+      error = std::current_exception();
+    }
+  });
+  if (error) std::rethrow_exception(error);
+}
+
 void Driver::enqueue(Operation& operation) {
   operation.queued = true;
   queue_.push(operation);

@@ -44,6 +44,8 @@ class Driver {
 
   // Runs `chore`, which must not throw, under the baton, after all earlier calls were admitted.
   void exclusively(const std::function<void()>& chore) noexcept;
+  // Likewise, but what it throws is thrown here.
+  void exclusively_or_throw(const std::function<void()>& chore);
   // Whether any thread may use the transports.
   bool has_background() const { return has_background_; }
 

@@ -24,19 +24,12 @@ Group::Group(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,
       roster_(*runtime_, id, std::move(name), std::move(members), rank),
       collectives_(roster_),
       postbox_(roster_, transferred_) {
-  bool entered = false;
   std::list<Group*> entry{this};
   entry_ = entry.begin();
-  runtime_->driver.exclusively([&] {
-    try {
-      roster_.open_news();
-    } catch (const std::bad_alloc&) {
-      return;
-    }
+  runtime_->driver.exclusively_or_throw([&] {
+    roster_.open_news();
     runtime_->groups.splice(runtime_->groups.end(), entry);
-    entered = true;
   });
-  if (!entered) throw std::bad_alloc();
 }
 
 std::shared_ptr<Group> Group::make(std::shared_ptr<Runtime> runtime, GroupId id, std::string name,

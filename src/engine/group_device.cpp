@@ -36,35 +36,6 @@ void Group::detach_device() noexcept {
   });
 }
 
-void Group::check() {
-  if (!failed() && device() != nullptr && monitor_->faulted()) {
-    runtime_->driver.exclusively([this] { tend_device(true); });
-  }
-  if (failed()) throw Error(*failure_);
-}
-
-void Group::check_thoroughly() {
-  check_with_peers();
-  check();
-  if (device() == nullptr) return;
-  try {
-    device()->backend().check_device();
-  } catch (...) {
-    end_with(current_error());
-    check();
-  }
-}
-
-void Group::count_refusal() noexcept {
-  refusals_.fetch_add(1, std::memory_order_relaxed);
-  if (device() == nullptr || failed()) return;
-  try {
-    device()->count_refusal();
-  } catch (...) {
-    end_with(current_error());
-  }
-}
-
 CallReport Group::launch(const std::function<CallReport(DeviceRunner&)>& enqueue) {
   check();
   try {

@@ -7,6 +7,7 @@
 #include "bootstrap/mpi.hpp"
 #include "engine/departures.hpp"
 #include "engine/device_monitor.hpp"
+#include "engine/device_runner.hpp"
 #include "engine/group.hpp"
 #include "engine/inquest.hpp"
 #include "engine/shrinking.hpp"
@@ -182,6 +183,35 @@ void Group::end_shrinking(const Error* error) noexcept {
   if (error != nullptr) shrinking_->withdraw(*error);
   shrank_ |= error == nullptr;
   finished.push(*std::exchange(shrinking_, nullptr));
+}
+
+void Group::check() {
+  if (!failed() && device() != nullptr && monitor_->faulted()) {
+    runtime_->driver.exclusively([this] { tend_device(true); });
+  }
+  if (failed()) throw Error(*failure_);
+}
+
+void Group::check_thoroughly() {
+  check_with_peers();
+  check();
+  if (device() == nullptr) return;
+  try {
+    device()->backend().check_device();
+  } catch (...) {
+    end_with(current_error());
+    check();
+  }
+}
+
+void Group::count_refusal() noexcept {
+  refusals_.fetch_add(1, std::memory_order_relaxed);
+  if (device() == nullptr || failed()) return;
+  try {
+    device()->count_refusal();
+  } catch (...) {
+    end_with(current_error());
+  }
 }
 
 }  // namespace ringfold::detail

@@ -225,7 +225,7 @@ void save_checkpoint(Replica& replica, const std::string& path, const Sampler* s
     if (entry.spread == Spread::sharded) {
       team.group.gather_v(entry.values, whole, replica.layout.piece_counts(entry.parameter), 0);
     } else if (entry.spread == Spread::summed) {
-      team.group.reduce(entry.values, whole, 0);
+      team.group.reduce(entry.values, whole, Op::sum, 0);
     }
     tensors.push_back({entry.name, entry.shape, whole});
   }

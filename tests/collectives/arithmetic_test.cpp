@@ -49,7 +49,7 @@ CallReport check_form(Communicator& world, const Form& form, const std::string& 
   const CallOptions options{.algorithm = algorithm};
   const CallReport report = form.uneven ? world.reduce_scatter_v(from, to, counts, sum.op, options)
                             : scatters  ? world.reduce_scatter(from, to, sum.op, options)
-                            : form.has_root() ? world.reduce(from, to, last, sum.op, options)
+                            : form.has_root() ? world.reduce(from, to, sum.op, last, options)
                                               : world.all_reduce(from, to, sum.op, options);
   for (std::size_t i = 0; i < to.count && (!form.has_root() || rank == last); ++i) {
     EXPECT(sum.is_right(first + i, value_at(sum.type, output.data(), i)));

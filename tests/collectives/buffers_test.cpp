@@ -135,7 +135,7 @@ TEST_CASE("buffers that overlap in any way but in place are refused") {
     std::size_t received[] = {2, 2, 2};
     ++sent[(rank + 1) % 3], --sent[(rank + 2) % 3];
     refused([&] { world.all_reduce(at(0, 6), at(5, 6)); });
-    refused([&] { world.reduce(at(1, 6), at(0, 6), rank); });
+    refused([&] { world.reduce(at(1, 6), at(0, 6), Op::sum, rank); });
     refused([&] { world.broadcast(at(0, 6), at(1, 6), rank); });
     refused([&] { world.reduce_scatter(at(0, 6), at(next_share, 2)); });
     refused([&] { world.all_gather(at(next_share, 2), at(0, 6)); });
@@ -173,7 +173,7 @@ TEST_CASE("a bad argument of any call is refused by name, and the group goes on"
         {"output has 3 elements", [&] { world.all_gather(two, three); }},
         {"3 in the output", [&] { world.reduce_scatter(four, three); }},
         {"root is 2", [&] { world.broadcast(two, 2); }},
-        {"root is -1", [&] { world.reduce(two, two, -1); }},
+        {"root is -1", [&] { world.reduce(two, two, Op::sum, -1); }},
         {"root is 2", [&] { (void)world.gather_async(two, four, 2); }},
         {"root is 2", [&] { world.scatter(four, two, 2); }},
         {"input's count", [&] { world.broadcast(huge, rank); }},

@@ -192,19 +192,19 @@ TEST_CASE("a mismatch names the rank that differs from the majority, on every ra
   };
   static const Difference kDifferences[] = {
       {"count 99 where",
-       [](auto& world, auto data) { world.reduce(data.first(99), data.first(99), 0); }},
+       [](auto& world, auto data) { world.reduce(data.first(99), data.first(99), Op::sum, 0); }},
       {"count 100000 where",
        [](auto& world, auto) {
          std::vector<float> more(100'000);
-         world.reduce(more, more, 0);
+         world.reduce(more, more, Op::sum, 0);
        }},
       {"type int32 where",
        [](auto& world, auto data) {
          const Buffer integers(data.data(), data.size(), DataType::int32);
-         world.reduce(integers, integers, 0);
+         world.reduce(integers, integers, Op::sum, 0);
        }},
-      {"operation max where", [](auto& world, auto data) { world.reduce(data, data, 0, Op::max); }},
-      {"root 2 where", [](auto& world, auto data) { world.reduce(data, data, 2); }},
+      {"operation max where", [](auto& world, auto data) { world.reduce(data, data, Op::max, 0); }},
+      {"root 2 where", [](auto& world, auto data) { world.reduce(data, data, Op::sum, 2); }},
       {"called all_reduce where", [](auto& world, auto data) { world.all_reduce(data); }},
       {"called broadcast where", [](auto& world, auto data) { world.broadcast(data, 0); }}};
   const Options options = shm_or_tcp();
@@ -218,7 +218,7 @@ TEST_CASE("a mismatch names the rank that differs from the majority, on every ra
     check_sum(world, 1);
     const Error error = expect_blame(ErrorCode::mismatch, odd, difference.text, [&] {
       if (world.rank() == odd) difference.call(world, data);
-      if (world.rank() != odd) world.reduce(data, data, 0);
+      if (world.rank() != odd) world.reduce(data, data, Op::sum, 0);
       world.barrier();
     });
     expect_text(error.what(), "call 2");

@@ -74,7 +74,7 @@ void make(Communicator& group, const Call& call, const CallOptions& options, boo
             : group.all_reduce(input, output, call.op, options);
       return expect_output([&](std::size_t i) { return reduction(call, size, i); });
     case Kind::reduce:
-      group.reduce(input, output, call.root, call.op, options);
+      group.reduce(input, output, call.op, call.root, options);
       if (rank != call.root) return;
       return expect_output([&](std::size_t i) { return reduction(call, size, i); });
     case Kind::broadcast:

@@ -114,13 +114,13 @@ bool try_tcp(Script script) {
 // The link itself cannot run without UCX, so this is only the check that it makes of each frame.
 bool try_ucx(Script script) {
   // As if some had been sent.
-  ucx::Credit credit{.own = ucx::kWindow / 2};
+  ucx::Credit credit{.own = detail::kWindow / 2};
   while (!script.done()) {
     ucx::Frame frame;
     script.take(sizeof frame).copy(reinterpret_cast<char*>(&frame), sizeof frame);
     const std::size_t attached = script.byte();
     if (!credit.admit(frame, attached)) return false;
-    expect(credit.own <= ucx::kWindow && credit.peers <= ucx::kWindow,
+    expect(credit.own <= detail::kWindow && credit.peers <= detail::kWindow,
            "credit stays in the window");
     expect(!frame.is_message() || frame.bytes <= kMaxMessageBytes, "a message is within the limit");
     expect(attached == 0 || attached == frame.bytes, "a payload is as long as its frame says");

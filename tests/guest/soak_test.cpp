@@ -81,7 +81,7 @@ class Soak {
     ++calls_;
     switch (kind) {
       case 0: EITHER(all_reduce, in, out); return verify(out, sum);
-      case 1: EITHER(reduce, in, out, root); return verify(is_root ? out : Words(), sum);
+      case 1: EITHER(reduce, in, out, Op::sum, root); return verify(is_root ? out : Words(), sum);
       case 2: EITHER(reduce_scatter, in, out_share); return verify(out_share, own_sum);
       case 3: EITHER(reduce_scatter_v, in, out_share, counts); return verify(out_share, own_sum);
       case 4:

@@ -127,6 +127,6 @@ MpiStage the_stage;
 
 }  // namespace
 
-int handle_of_running_ranks() { return ringfold_mpi_handle(the_stage.running()); }
+int handle_of_running_ranks() { return ringfold_detail_mpi_handle(the_stage.running()); }
 
 }  // namespace ringfold::test

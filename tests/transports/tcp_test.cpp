@@ -20,11 +20,11 @@ namespace {
 
 using detail::Descriptor;
 using detail::Doorkeeper;
+using detail::kWindow;
 using detail::Password;
 using detail::tcp::Address;
 using detail::tcp::Frame;
 using detail::tcp::kMagic;
-using detail::tcp::kWindow;
 
 Subject tcp() { return {"tcp", detail::make_tcp_transport}; }
 
@@ -203,7 +203,7 @@ TEST_CASE("tcp: a peer cannot make a link keep ever more channels") {
       },
       [](Rank&, Descriptor& socket) {
         std::vector<Frame> frames;
-        while (frames.size() <= detail::tcp::kMostChannels)
+        while (frames.size() <= detail::kMostChannels)
           frames.push_back({frames.size(), Frame::kClosed});
         write_all(socket, frames.data(), frames.size() * sizeof(Frame));
       });
@@ -255,12 +255,11 @@ TEST_CASE("tcp: a bad frame ends the link, after the good ones before it") {
     std::string named;
     std::vector<Frame> frames;
   };
-  const Fault fault =
-      GENERATE(Fault{"too long", {{2, kMaxMessageBytes + 1}}},
-               Fault{"credit that it never had", {{2, Frame::kCreditOnly, 1}}},
-               Fault{"had closed", {{2, Frame::kClosed}, {2, 0}}},
-               Fault{"beyond its credit",
-                     std::vector<Frame>(kWindow / detail::tcp::charge(0) + 1, Frame{2, 0})});
+  const Fault fault = GENERATE(
+      Fault{"too long", {{2, kMaxMessageBytes + 1}}},
+      Fault{"credit that it never had", {{2, Frame::kCreditOnly, 1}}},
+      Fault{"had closed", {{2, Frame::kClosed}, {2, 0}}},
+      Fault{"beyond its credit", std::vector<Frame>(kWindow / detail::charge(0) + 1, Frame{2, 0})});
   INFO(fault.named);
   check_against_socket(
       [&](Rank& me) {
@@ -336,7 +335,7 @@ TEST_CASE("tcp: half a payload moves to a late landing, is dropped on cancel, or
 }
 
 TEST_CASE("tcp: credit rides on the replies of a ping-pong") {
-  constexpr std::uint64_t kRounds = 3 * kWindow / detail::tcp::charge(0);
+  constexpr std::uint64_t kRounds = 3 * kWindow / detail::charge(0);
   check_against_socket(
       [](Rank& me) {
         const ChannelPtr channel = me.link().open(1);
@@ -351,7 +350,7 @@ TEST_CASE("tcp: credit rides on the replies of a ping-pong") {
           write_record(socket, Frame{1, 0, reply.credit, Letter{number, 0}.envelope()});
           await_event(socket, POLLIN);
           EXPECT(::recv(socket.get(), &reply, sizeof reply, 0) == sizeof reply);
-          EXPECT(reply.is_message() && reply.credit == detail::tcp::charge(0));
+          EXPECT(reply.is_message() && reply.credit == detail::charge(0));
         }
       });
 }

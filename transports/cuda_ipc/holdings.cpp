@@ -27,7 +27,7 @@ bool has_hung_up(const Descriptor& socket) {
 }  // namespace
 
 void Holdings::close() noexcept {
-  executor.reset();
+  occupant.reset();
   imported.clear();
   // Closing a socket would go unseen while a forked child has a copy of it.
   for (const Descriptor& socket : importers) shutdown(socket.get(), SHUT_WR);
@@ -124,7 +124,7 @@ class Tenancy::Ledger {
       if (stage == Stage::closed) {
         holdings.free();
         done = true;
-      } else if (!holdings.executor || holdings.executor->drained()) {
+      } else if (!holdings.occupant || holdings.occupant->drained()) {
         holdings.close();
         done = true;
       }

@@ -12,7 +12,8 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
-#include "cuda/executor.hpp"
+#include "device/occupant.hpp"
+#include "device/status.hpp"
 
 namespace ringfold::detail::device {
 
@@ -33,7 +34,7 @@ struct Holdings {
   // The second, once every peer has taken the first.
   void free() noexcept;
 
-  std::unique_ptr<Executor> executor;
+  std::unique_ptr<Occupant> occupant;
   // Mappings of peers' memory, and this rank's own.
   std::vector<std::shared_ptr<void>> imported;
   std::vector<std::shared_ptr<void>> owned;

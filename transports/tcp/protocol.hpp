@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/credit.hpp"
 #include "base/doorkeeper.hpp"
 #include "base/wire.hpp"
 #include "ringfold/transport.hpp"
@@ -46,20 +47,5 @@ struct Frame {
 };
 
 static_assert(sizeof(Frame) == 40);
-
-// A peer cannot add a channel to a link that has this many.
-inline constexpr std::size_t kMostChannels = std::size_t{1} << 18;
-
-// A receiver keeps up to this much credit back, in the hope of a message that it can ride on.
-inline constexpr std::uint32_t kCreditBatch = transport::kMaxMessageBytes;
-
-// The promised credit is there even if a batch is never returned, so a receiver needs no timer.
-inline constexpr std::uint32_t kWindow =
-    transport::kMinCredit * transport::kMaxMessageBytes + kCreditBatch;
-
-// The credit that a message takes. The minimum bounds the length of queues.
-constexpr std::uint32_t charge(std::size_t bytes) {
-  return static_cast<std::uint32_t>(std::max<std::size_t>(bytes, 1024));
-}
 
 }  // namespace ringfold::detail::tcp

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/credit.hpp"
 #include "base/doorkeeper.hpp"
 #include "ringfold/transport.hpp"
 
@@ -68,21 +69,6 @@ class Tags {
  private:
   std::uint64_t job_ = 0;
 };
-
-// A peer cannot add a channel to a link that has this many.
-inline constexpr std::size_t kMostChannels = std::size_t{1} << 18;
-
-// A receiver keeps up to this much credit back, in the hope of a message that it can ride on.
-inline constexpr std::uint32_t kCreditBatch = transport::kMaxMessageBytes;
-
-// The promised credit is there even if a batch is never returned.
-inline constexpr std::uint32_t kWindow =
-    transport::kMinCredit * transport::kMaxMessageBytes + kCreditBatch;
-
-// The credit that a message takes. The minimum bounds the length of queues.
-constexpr std::uint32_t charge(std::size_t bytes) {
-  return static_cast<std::uint32_t>(std::max<std::size_t>(bytes, 1024));
-}
 
 // What each end of a channel may yet send.
 struct Credit {

@@ -5,14 +5,7 @@ using namespace ringfold::detail;
 
 namespace {
 
-// A call that is refused here must keep its place in the order, as one that C++ refuses does.
-[[gnu::cold]] void count_refusal(Communicator& group) noexcept {
-  try {
-    group.all_reduce({nullptr, 1, DataType::uint8});
-  } catch (...) {
-  }
-}
-
+// A call that is refused here keeps its place in the order, as one that C++ refuses does.
 template <typename Body>
 ringfold_status collective(ringfold_comm comm, const ringfold_call_options* options,
                            ringfold_request* request, Body body) {
@@ -22,7 +15,7 @@ ringfold_status collective(ringfold_comm comm, const ringfold_call_options* opti
       call.read(options);
       body(call);
     } catch (...) {
-      if (!call.forwarded()) count_refusal(call.group());
+      if (!call.forwarded()) call.group().skip();
       throw;
     }
   });
@@ -61,8 +54,8 @@ ringfold_status ringfold_reduce(ringfold_comm comm, const void* input, void* out
                                 ringfold_type type, ringfold_op op, int root,
                                 const ringfold_call_options* options, ringfold_request* request) {
   return collective(comm, options, request, [&](Invocation& call) {
-    RINGFOLD_FORWARD(call, reduce, buffer(input, count, type), buffer(output, count, type), root,
-                     call.reduction(op));
+    RINGFOLD_FORWARD(call, reduce, buffer(input, count, type), buffer(output, count, type),
+                     call.reduction(op), root);
   });
 }
 

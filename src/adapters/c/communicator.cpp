@@ -56,6 +56,10 @@ ringfold_status ringfold_comm_prepare_device(ringfold_comm comm, int device) {
   return guarded([&] { handles().comms[comm].prepare_device(device); });
 }
 
+ringfold_status ringfold_comm_skip(ringfold_comm comm) {
+  return guarded([&] { handles().comms[comm].skip(); });
+}
+
 ringfold_status ringfold_comm_check(ringfold_comm comm) {
   return guarded([&] { handles().comms[comm].check(); });
 }

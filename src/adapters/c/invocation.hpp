@@ -34,7 +34,7 @@ class Invocation {
 
   void read(const ringfold_call_options* given) {
     if (given == nullptr) return;
-    constexpr std::size_t kFirstSize = offsetof(ringfold_call_options, factor) + sizeof(double);
+    constexpr std::size_t kFirstSize = offsetof(ringfold_call_options, stream) + sizeof(void*);
     const ringfold_call_options known = read_struct(given, kFirstSize, "ringfold_call_options");
     options_ = {.algorithm = or_empty(known.algorithm), .timeout = timeout_from(known.timeout_ms)};
     if (known.on_device != 0) options_.stream = static_cast<Stream>(known.stream);

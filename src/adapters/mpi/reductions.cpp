@@ -158,7 +158,7 @@ int reduce(const void* send, void* receive, Count count, MPI_Datatype type, MPI_
       [&](const Team&, Communicator& group) {
         Scratch truths;
         group.reduce(how.input(send == MPI_IN_PLACE ? receive : send, count, truths),
-                     how.output(receive, count), root, how.op(), kPlainCall);
+                     how.output(receive, count), how.op(), root, kPlainCall);
       },
       [&] { return mpi.form<Count>().Reduce(send, receive, count, type, op, root, comm); });
 }

@@ -98,7 +98,7 @@ ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, nccl
       __func__, comm, stream,
       {sendbuff, Extent::count, recvbuff, Extent::count_on_root, count, datatype, op, root},
       [](Communicator& group, const Call& call, const CallOptions& options) {
-        group.reduce(call.input, call.output, call.root, call.reduction, options);
+        group.reduce(call.input, call.output, call.reduction, call.root, options);
       });
 }
 RINGFOLD_PNCCL(ncclReduce);

@@ -30,8 +30,9 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
                                                  const c10::intrusive_ptr<Options>& options) {
   if (std::find(ranks.begin(), ranks.end(), rank_) == ranks.end()) return {};
   // PyTorch passes its default as if it had been chosen.
+  const char* setting = std::getenv("RINGFOLD_TIMEOUT");
   const bool chosen = options && (options->timeout != kBackendDefaultTimeout ||
-                                  std::getenv("RINGFOLD_TIMEOUT") == nullptr);
+                                  setting == nullptr || *setting == 0);
   // PyTorch's name for it may differ between ranks, which have made different groups before.
   return part(ranks, "", chosen ? Timeout(options->timeout) : std::nullopt);
 }

@@ -118,7 +118,7 @@ Job reduce_job(Seat seat, const Tensor& tensor, std::int64_t root, const c10d::R
   const Reduction reduction = reduction_of(op, tensor);
   const auto body = [=](Communicator& group, const CallOptions& options) {
     const Tensor data = packed(tensor);
-    group.reduce(buffer_of(data), buffer_of(data), static_cast<int>(root), reduction, options);
+    group.reduce(buffer_of(data), buffer_of(data), reduction, static_cast<int>(root), options);
     if (receives) deliver(data, tensor);
   };
   return {OpType::REDUCE, "ringfold:reduce", {tensor}, {tensor}, body};

@@ -5,15 +5,6 @@
 
 namespace ringfold::pytorch {
 
-void count_refusal(Communicator group) {
-  constexpr int kNoRoot = -1;
-  try {
-    group.broadcast(Buffer(), kNoRoot);
-  } catch (const Error&) {
-    // The library counts what it refuses.
-  }
-}
-
 std::exception_ptr current_failure() {
   try {
     try {

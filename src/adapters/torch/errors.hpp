@@ -5,8 +5,6 @@
 
 #include <exception>
 
-#include "ringfold/communicator.hpp"
-
 namespace ringfold::pytorch {
 
 template <typename... Parts>
@@ -23,10 +21,6 @@ template <typename... Parts>
 [[noreturn]] void fail(const Parts&... parts) {
   C10_THROW_ERROR(DistBackendError, c10::str(parts...));
 }
-
-// A call that was refused keeps its place in the group's order. Otherwise, if one rank alone was
-// refused and went on, its next call would be summed with the others' present one.
-void count_refusal(Communicator group);
 
 // The exception being handled. The library's becomes a DistBackendError.
 std::exception_ptr current_failure();

@@ -89,7 +89,7 @@ void Group::skip_turn() {
   const std::lock_guard lock(mutex_);
   ++refusals_;
   if (const auto lane = lanes_.find(kWholeGroup); lane != lanes_.end()) {
-    count_refusal(lane->second->group());
+    Communicator(lane->second->group()).skip();
   }
 }
 
@@ -220,7 +220,7 @@ Group::LanePtr Group::lane_for(c10::Device device, int peer) try {
   auto lane = std::make_shared<DeviceLane>(group, device);
   wind_up_at_exit(lane);
   const std::lock_guard lock(mutex_);
-  for (std::uint64_t i = 0; i < refusals_ && peer == kWholeGroup; ++i) count_refusal(group);
+  for (std::uint64_t i = 0; i < refusals_ && peer == kWholeGroup; ++i) group.skip();
   return lanes_[peer] = std::move(lane);
 } catch (...) {
   rethrow_for_python();

@@ -80,8 +80,7 @@ void Sequencer::skip_turn() {
   Lock lock(mutex_);
   const bool busy = !turn_is_free() || !queue_.empty();
   lock.unlock();
-  submit({.body = [](Communicator& group, const CallOptions&) { count_refusal(group); }}, {}, {},
-         busy);
+  submit({.body = [](Communicator& group, const CallOptions&) { group.skip(); }}, {}, {}, busy);
 }
 
 bool Sequencer::drain(Deadline until) {

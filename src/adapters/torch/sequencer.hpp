@@ -28,7 +28,7 @@ class Sequencer final : public Errand, public std::enable_shared_from_this<Seque
   // Unless it is `async`, the work has its outcome on return.
   WorkPtr submit(Job job, Ticket ticket, const CallOptions& options, bool async);
 
-  // count_refusal(), in its place in the order.
+  // Communicator::skip(), in its place in the order.
   void skip_turn();
 
   // Waits for all calls. It can be interrupted, as Work::settle() can.

@@ -58,6 +58,8 @@ const transport::Module& transport_module(std::string_view transport, const Modu
   return module;
 }
 
+std::string why_no_single_copy() { return single_copy_obstacle(); }
+
 std::string_view joined_names(std::span<const std::string_view> names) {
   std::string joined;
   for (const std::string_view name : names) joined.append(joined.empty() ? "" : "+").append(name);

@@ -37,6 +37,9 @@ bool worth_trying(std::string_view transport, const Exchange& exchange);
 // The module of any transport but mpi, which belongs to the exchange. Throws if there is none.
 const transport::Module& transport_module(std::string_view transport, const ModulePath& path);
 
+// Empty if ranks of this host can read each other's memory.
+std::string why_no_single_copy();
+
 // Such as "shm+tcp", or "none". Ends in a null character, and is never freed.
 std::string_view joined_names(std::span<const std::string_view> names);
 

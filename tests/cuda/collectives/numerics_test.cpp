@@ -30,7 +30,7 @@ Bytes expect_same_bits(Gpu& gpu, Kind kind, std::string_view algorithm, DataType
   const Reduction reduction = op == Op::premultiplied_sum ? premultiplied_sum(0.3 + gpu.rank) : op;
   const auto call = [&](const ConstBuffer& from, const Buffer& to, const CallOptions& options) {
     if (kind == Kind::all_reduce) return gpu.world.all_reduce(from, to, reduction, options);
-    if (kind == Kind::reduce) return gpu.world.reduce(from, to, 1, reduction, options);
+    if (kind == Kind::reduce) return gpu.world.reduce(from, to, reduction, 1, options);
     return gpu.world.reduce_scatter(from, to, reduction, options);
   };
   call({input.host, count, type}, {on_host.data(), output.device.count, type},

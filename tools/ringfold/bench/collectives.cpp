@@ -18,7 +18,7 @@ constexpr Collective kCollectives[] = {
      }},
     {"reduce", Flow::whole, kReduces | kToRoot,
      [](Communicator& on, const Call& c) {
-       return on.reduce(c.input, c.output, c.root, c.op, c.options);
+       return on.reduce(c.input, c.output, c.op, c.root, c.options);
      }},
     {"broadcast", Flow::whole, kFromRoot,
      [](Communicator& on, const Call& c) {
