@@ -142,6 +142,21 @@ TEST_CASE("bench runs the algorithms that info lists for a collective") {
   CHECK(run == listed);
 }
 
+TEST_CASE("bench follows RINGFOLD_ALGORITHM in every spelling, unless --algorithm is given") {
+  const auto [setting, flag, algorithm] = GENERATE(table<std::string, std::string, std::string>({
+      {"two_shot", "", "two_shot"},
+      {" TWO-shot ", "", "two_shot"},
+      {"twoshot", "", "two_shot"},
+      {"two-shot", "--algorithm ring", "ring"},
+  }));
+  INFO(setting << " " << flag);
+  Shell shell("RINGFOLD_ALGORITHM='" + setting +
+              "' ringfold bench all_reduce --ranks 2 -e 8 -n 1 --json out.json " + flag);
+  const json row = json_of(shell).at("rows").at(0);
+  CHECK(row.at("algorithm") == algorithm);
+  CHECK(row.at("requested_algorithm") == algorithm);
+}
+
 TEST_CASE("bench leaves RINGFOLD_ALGORITHM to the collectives that it serves") {
   Shell shell("RINGFOLD_ALGORITHM=tree ringfold bench scatter --ranks 2 -e 8 -n 1 --json out.json");
   CHECK(json_of(shell).at("rows").at(0).at("requested_algorithm") == "auto");

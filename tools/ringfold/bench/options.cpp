@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <numeric>
 
@@ -87,14 +88,28 @@ std::vector<std::string> algorithms_for(const Collective& collective) {
   return names;
 }
 
+std::string letters_of(std::string_view name) {
+  std::string letters;
+  for (const unsigned char letter : name) {
+    if (std::isalnum(letter) != 0) letters += static_cast<char>(std::tolower(letter));
+  }
+  return letters;
+}
+
+// Only a label: the library applies the setting, to the collectives that its algorithm has.
+std::string name_of_default_algorithm(const Collective& collective) {
+  if (const char* setting = std::getenv("RINGFOLD_ALGORITHM")) {
+    for (const std::string& name : algorithms_for(collective)) {
+      if (letters_of(name) == letters_of(setting)) return name;
+    }
+  }
+  return "auto";
+}
+
 void parse_algorithms(const Arguments& arguments, Sweep& sweep) {
   const auto list = arguments.text("--algorithm");
   if (!list) {
-    // As in the library, the setting holds for the collectives that its algorithm has.
-    const char* setting = std::getenv("RINGFOLD_ALGORITHM");
-    if (setting == nullptr || *setting == '\0') return;
-    const auto named = parse_list("RINGFOLD_ALGORITHM", setting);
-    if (contains(algorithms_for(sweep.collective), named.front())) sweep.algorithms = named;
+    sweep.default_algorithm = name_of_default_algorithm(sweep.collective);
     return;
   }
   sweep.algorithms = parse_list("--algorithm", *list);

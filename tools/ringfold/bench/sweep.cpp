@@ -73,8 +73,10 @@ class Runner {
     std::vector<Row> rows;
     for (std::size_t i = 0; i < contenders_.size(); ++i) {
       const Contender& contender = contenders_[i];
-      Row& row = rows.emplace_back(Row{problem.bytes(), count, payload, root, contender.algorithm,
-                                       sweep_.modes[contender.mode]});
+      const std::string& requested =
+          contender.algorithm.empty() ? sweep_.default_algorithm : contender.algorithm;
+      Row& row = rows.emplace_back(
+          Row{problem.bytes(), count, payload, root, requested, sweep_.modes[contender.mode]});
       row.out_of_place = summarize(out_of_place, i, row.bytes);
       if (!in_place.empty()) row.in_place = summarize(in_place, i, row.bytes);
     }

@@ -28,7 +28,9 @@ struct Sweep {
   std::vector<std::uint64_t> sizes;
   std::vector<Payload> payloads;
   std::vector<int> roots = {kNoRoot};
-  std::vector<std::string> algorithms = {"auto"};
+  // An empty name leaves the choice to the library, and its rows say `default_algorithm`.
+  std::vector<std::string> algorithms = {""};
+  std::string default_algorithm = "auto";
   // Whether to leave out an algorithm that a context refuses, rather than fail.
   bool skips_refused = false;
   // Whether each context is reproducible. Nothing leaves it to the environment.
