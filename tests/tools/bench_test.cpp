@@ -274,6 +274,25 @@ TEST_CASE("bench refuses to start ranks from within a job") {
   CHECK_THAT(shell.err(), mentions("WORLD_SIZE is 2"));
 }
 
+TEST_CASE("bench refuses to start ranks from each task of a Slurm step") {
+  const std::string bench =
+      "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 ringfold bench all_reduce --ranks 2 -e 8 -n 1";
+  Shell task("unset SLURM_PTY_PORT; " + bench);
+  CHECK(task.wait() == 2);
+  CHECK_THAT(task.err(), mentions("SLURM_STEP_NUM_TASKS is 4"));
+
+  for (const std::string only_once : {"SLURM_PTY_PORT=1 ", "OMPI_COMM_WORLD_SIZE=1 "}) {
+    INFO(only_once);
+    CHECK(Shell(only_once + bench).wait() == 0);
+  }
+}
+
+TEST_CASE("bench counts the memory of all of Slurm's tasks on a host") {
+  Shell shell("SLURM_STEP_TASKS_PER_NODE='4(x2)' ringfold bench all_reduce -e 1P");
+  CHECK(shell.wait() == 2);
+  CHECK_THAT(shell.err(), mentions("8 buffers of 1 PiB"));
+}
+
 TEST_CASE("a stray RANK does not stop bench from writing its results") {
   Shell shell("RANK=3 ringfold bench all_reduce --ranks 2 -e 8 -n 1 --json out.json");
   CHECK(json_of(shell).at("ranks") == 2);

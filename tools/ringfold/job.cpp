@@ -13,7 +13,8 @@
 namespace ringfold::cli {
 namespace {
 
-// 0 if it is not set. Judging these variables is left to the library.
+// The number that it starts with, as Slurm writes "4(x2)"; 0 if it is not set. Judging these
+// variables is left to the library.
 int launcher_variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? 0 : std::atoi(value);
@@ -23,6 +24,22 @@ int launcher_variable(const char* name) {
 int launcher_variable(std::initializer_list<const char*> names) {
   const auto* name = std::ranges::find_if(names, [](auto* one) { return std::getenv(one); });
   return name == names.end() ? 0 : launcher_variable(*name);
+}
+
+void require_no_outer_job() {
+  const auto require_one_rank = [](const char* name) {
+    if (const int size = launcher_variable(name); size > 1) {
+      throw usage_error(fmt::format(
+          "--ranks would start a separate job from each rank of this one ({} is {}); leave it out",
+          name, size));
+    }
+  };
+  const auto sizes = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"};
+  for (const char* name : sizes) require_one_rank(name);
+  // A step's tasks do not each run this command if another launcher was started within the step,
+  // or if it was typed into the shell of `srun --pty`.
+  if (launcher_variable(sizes) == 0 && std::getenv("SLURM_PTY_PORT") == nullptr)
+    require_one_rank("SLURM_STEP_NUM_TASKS");
 }
 
 void release(Job::Rank& rank) {
@@ -87,13 +104,7 @@ Job::Job(const Arguments& arguments) {
   ranks_.resize(threads);
   const auto ranks = arguments.integer("--ranks", 1, kMaxLocalRanks);
   if (!ranks) return;
-  for (const char* name : {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    if (const int size = launcher_variable(name); size > 1) {
-      throw usage_error(fmt::format(
-          "--ranks would start a separate job from each rank of this one ({} is {}); leave it out",
-          name, size));
-    }
-  }
+  require_no_outer_job();
   if (*ranks % threads != 0) {
     throw usage_error(fmt::format("--ranks {} is no multiple of --nthreads {}", *ranks, threads));
   }
@@ -108,7 +119,7 @@ int Job::local_ranks() const {
   const int processes =
       launch_ ? launch_->ranks
               : std::max(1, launcher_variable({"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
-                                               "MPI_LOCALNRANKS"}));
+                                               "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}));
   return processes * static_cast<int>(ranks_.size());
 }
 
