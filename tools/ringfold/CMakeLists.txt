@@ -54,7 +54,8 @@ target_include_directories(ringfold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfold_commands
   PUBLIC ringfold::ringfold ringfold::train ringfold_plan
   PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwloc)
-target_link_libraries(ringfold_commands PRIVATE ringfold_verify Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ringfold_commands
+  PRIVATE ringfold_base ringfold_verify Threads::Threads ${CMAKE_DL_LIBS})
 # These two run once, and optimising them takes longer than building the rest.
 set_source_files_properties(dispatch.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(RINGFOLD_SANITIZE)
@@ -79,7 +80,7 @@ if(RINGFOLD_CUDA_FOUND)
   # The executable chooses the runtime. The static one looks for a driver only when it is called.
   target_sources(ringfold_commands PRIVATE bench/cuda_device.cpp
                                            ${PROJECT_SOURCE_DIR}/cuda/runtime/runtime.cpp)
-  target_link_libraries(ringfold_commands PRIVATE ringfold_base ringfold_cuda_headers)
+  target_link_libraries(ringfold_commands PRIVATE ringfold_cuda_headers)
   target_link_libraries(ringfold_cli PRIVATE CUDA::cudart_static)
 else()
   target_sources(ringfold_commands PRIVATE bench/cuda_absent.cpp)

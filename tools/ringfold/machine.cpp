@@ -9,6 +9,8 @@
 #include <fstream>
 #include <memory>
 
+#include "base/control_groups.hpp"
+
 namespace ringfold::cli {
 namespace {
 
@@ -72,11 +74,13 @@ bool bind_to(const Cpus& cpus) {
   return ::sched_setaffinity(0, bytes, mask.data()) == 0;
 }
 
-std::uint64_t memory_limit() {
+std::uint64_t memory_limit(const std::filesystem::path& root) {
   auto bytes = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (std::uint64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  for (const std::filesystem::path& group : detail::control_groups("memory", root)) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      if (std::uint64_t limit = 0; std::ifstream(group / file) >> limit)
+        bytes = std::min(bytes, limit);
+    }
   }
   return bytes;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <vector>
 
 namespace ringfold::cli {
@@ -19,7 +20,8 @@ std::vector<Cpus> share_cores(const std::vector<Cpus>& cores, int ranks);
 // Confines the calling thread, and all that it starts later. Returns false if that is refused.
 bool bind_to(const Cpus& cpus);
 
-// Bytes of physical memory, or the container's limit if that is lower.
-std::uint64_t memory_limit();
+// Bytes of physical memory, or the limit of this process's control groups if that is lower.
+// `root` is where /proc and /sys lie.
+std::uint64_t memory_limit(const std::filesystem::path& root = "/");
 
 }  // namespace ringfold::cli
