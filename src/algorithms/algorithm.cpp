@@ -1,6 +1,7 @@
 #include "algorithms/algorithm.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -30,6 +31,8 @@ Work work_of(const Method& method, const Placement& on, double bytes) {
   work.alone = on.ranks_per_host == 1;
   return work;
 }
+
+double bytes_of_class(int size_class) { return std::ldexp(0.5, size_class); }
 
 std::size_t cheapest(Collective collective, const Placement& on, const Machine& machine,
                      double bytes, bool rounds_once) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <span>
 #include <string_view>
 
@@ -7,6 +8,7 @@
 #include "plan/cost.hpp"
 #include "plan/plan_builder.hpp"
 #include "plan/rank_view.hpp"
+#include "ringfold/types.hpp"
 
 namespace ringfold::detail {
 
@@ -36,6 +38,19 @@ std::span<const Algorithm* const> algorithms();
 
 Plan make_plan(const Method& method, const RankView& me);
 Work work_of(const Method& method, const Placement& on, double bytes);
+
+// Whether `auto` must reduce each element in one step: in reproducible mode, and for 16-bit floats
+// on one host.
+inline bool must_round_once(Collective collective, DataType type, const Placement& on,
+                            bool reproducible) {
+  const bool narrow = type == DataType::float16 || type == DataType::bfloat16;
+  return reduces(collective) && (reproducible || (narrow && on.hosts == 1));
+}
+
+// `auto` chooses once for all sizes of a class, from 0 to 64, and for the power of two with which
+// the class starts.
+inline int size_class_of(std::size_t bytes) { return static_cast<int>(std::bit_width(bytes)); }
+double bytes_of_class(int size_class);
 
 // The cheapest algorithm that suits, as an index into algorithms(): what `auto` chooses.
 // `rounds_once` admits only direct ones.

@@ -1,7 +1,6 @@
 #include "plan_prediction.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "algorithms/algorithm.hpp"
 
@@ -25,13 +24,11 @@ double host_bound_bytes(const Scenario& scenario) {
   return collective == Collective::all_to_all ? bound * scenario.placement.ranks_per_host : bound;
 }
 
-// As the library asks: for the power of two at or below the size, and rounding 16-bit floats once
-// on a single host.
 std::size_t choice_of_auto(const Scenario& scenario) {
-  const bool narrow = is_floating(scenario.type) && size_of(scenario.type) == 2;
+  const bool rounds_once = detail::must_round_once(scenario.collective, scenario.type,
+                                                   scenario.placement, /*reproducible=*/false);
   return cheapest(scenario.collective, scenario.placement, scenario.machine,
-                  static_cast<double>(std::bit_floor(scenario.bytes)),
-                  narrow && reduces(scenario.collective) && scenario.placement.hosts == 1);
+                  detail::bytes_of_class(detail::size_class_of(scenario.bytes)), rounds_once);
 }
 
 // Each stage cuts one more of optimizer state, gradients and weights across the ranks

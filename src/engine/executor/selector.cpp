@@ -1,8 +1,6 @@
 #include "engine/executor/selector.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "algorithms/algorithm.hpp"
 #include "base/errors.hpp"
@@ -78,15 +76,13 @@ std::uint8_t Selector::look_up(std::string_view name, Collective collective) con
 }
 
 std::uint8_t Selector::choose(Collective collective, std::size_t bytes, DataType type) {
-  const bool narrow = type == DataType::float16 || type == DataType::bfloat16;
-  const bool rounds_once =
-      reduces(collective) && (reproducible_ || (narrow && placement_.hosts == 1));
-  const auto size_class = static_cast<int>(std::bit_width(bytes));
+  const bool rounds_once = must_round_once(collective, type, placement_, reproducible_);
+  const int size_class = size_class_of(bytes);
   std::uint8_t& choice = choices_[static_cast<int>(collective)][rounds_once ? 1 : 0][size_class];
   if (choice == kUnforced) [[unlikely]] {
     const DefaultFloatMode float_mode;
     choice = static_cast<std::uint8_t>(
-        cheapest(collective, placement_, machine_, std::ldexp(0.5, size_class), rounds_once));
+        cheapest(collective, placement_, machine_, bytes_of_class(size_class), rounds_once));
   }
   return choice;
 }
