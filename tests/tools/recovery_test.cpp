@@ -40,9 +40,9 @@ json train_with(const Workload& work, const std::filesystem::path& folder,
   MemoryStore store;
   const std::string failures = run_ranks(kRanks, Ranks::processes, [&](int rank) {
     const Context context = start_context(store, rank, kRanks, on_loopback());
-    Replica replica(context, context.world(), work, work.recipe);
+    Learner learner(context, context.world(), work, work.recipe);
     int steps = 0;
-    replica.after_step = [&](const train::StepReport&) {
+    learner.after_step = [&](const train::StepReport&) {
       for (const Death& death : deaths) {
         if (death.rank == rank && steps == death.step) die_in(death.microseconds_later);
         if (death.rank == rank && steps == death.step + kStepsAnEpoch) ::_exit(0);
@@ -54,7 +54,7 @@ json train_with(const Workload& work, const std::filesystem::path& folder,
       std::filesystem::rename(results + std::to_string(rank), results);
     };
     run_training(
-        replica, work,
+        learner, work,
         {.epochs = kEpochs, .checkpoint = folder / "saved", .min_ranks = 1, .report = report});
   });
   REQUIRE(failures == "");
@@ -117,13 +117,13 @@ TEST_CASE("train --zero does not recover from another run's checkpoint", "[unsan
   MemoryStore store;
   const std::string failures = run_ranks(2, Ranks::processes, [&](int rank) {
     const Context context = start_context(store, rank, 2, on_loopback());
-    Replica replica(context, context.world(), work, work.recipe);
-    replica.after_step = [&](const train::StepReport&) {
+    Learner learner(context, context.world(), work, work.recipe);
+    learner.after_step = [&](const train::StepReport&) {
       if (rank == 0) return;
       std::filesystem::rename(folder / "saved", folder / "own");
       ::_exit(0);
     };
-    run_training(replica, work, {.epochs = kEpochs, .checkpoint = folder / "own", .min_ranks = 1});
+    run_training(learner, work, {.epochs = kEpochs, .checkpoint = folder / "own", .min_ranks = 1});
   });
   CHECK_THAT(failures, mentions("saved after 4 epochs and 0 steps, and not by this run"));
 }

@@ -265,16 +265,16 @@ TEST_CASE("a planted extra send fails train's bound check", "[unsanitized]") {
   const Workload work(arguments, job);
   std::string failures[2];
   work.run(job, [&](const Context& context) {
-    Replica replica(context, context.world(), work, work.recipe);
-    replica.backward = [&](train::Pass& pass) {
+    Learner learner(context, context.world(), work, work.recipe);
+    learner.backward = [&](train::Pass& pass) {
       float extra[64] = {};
-      if (planted && replica.trainer.updates() == 1) replica.group.broadcast(extra, 1);
-      return replica.mlp.backward(pass);
+      if (planted && learner.trainer.updates() == 1) learner.group.broadcast(extra, 1);
+      return learner.mlp.backward(pass);
     };
     try {
-      run_training(replica, work, {.epochs = 1});
+      run_training(learner, work, {.epochs = 1});
     } catch (const Failure& failure) {
-      failures[replica.group.rank()] = failure.what();
+      failures[learner.group.rank()] = failure.what();
     }
   });
   for (const std::string& failure : failures) {

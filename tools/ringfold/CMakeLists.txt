@@ -41,11 +41,11 @@ add_library(ringfold_commands STATIC
   train/experiments.cpp
   train/faults.cpp
   train/idx.cpp
+  train/learner.cpp
   train/ledger.cpp
   train/mlp.cpp
   train/progress.cpp
   train/recipe.cpp
-  train/replica.cpp
   train/training.cpp
   train/workload.cpp
   train_command.cpp

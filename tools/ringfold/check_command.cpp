@@ -8,8 +8,8 @@
 #include "output_file.hpp"
 #include "parse.hpp"
 #include "train/faults.hpp"
+#include "train/learner.hpp"
 #include "train/progress.hpp"
-#include "train/replica.hpp"
 
 namespace ringfold::cli {
 namespace {

@@ -112,7 +112,7 @@ int run(const Arguments& arguments) {
       throw usage_error(fmt::format("--min-ranks is {}, but the job has {}", parsed.min_ranks,
                                     count_of(world.size(), "rank")));
     }
-    Replica replica(context, world, work, work.recipe);
+    Learner learner(context, world, work, work.recipe);
     TrainPlan plan = parsed;
     plan.prints = true;
     if (world.rank() == 0) {
@@ -126,7 +126,7 @@ int run(const Arguments& arguments) {
       if (const auto path = arguments.text("--plot"))
         OutputFile("--plot", *path).write(plot(result));
     };
-    run_training(replica, work, plan);
+    run_training(learner, work, plan);
   });
 }
 

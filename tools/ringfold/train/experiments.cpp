@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "train/estimates.hpp"
-#include "train/replica.hpp"
+#include "train/learner.hpp"
 
 namespace ringfold::cli {
 namespace {
@@ -65,31 +65,31 @@ struct Round {
   double exposed_seconds = 0;
 };
 
-Round time_steps(Replica& replica, int steps) {
-  replica.group.barrier();
-  replica.seconds = 0;
+Round time_steps(Learner& learner, int steps) {
+  learner.group.barrier();
+  learner.seconds = 0;
   double examples = 0;
   double exposed = 0;
   for (int step = 0; step < steps; ++step) {
-    const train::StepReport report = replica.step();
+    const train::StepReport report = learner.step();
     examples += report.total.weight;
     exposed += report.exposed_seconds;
   }
-  const double seconds = highest(replica.group, replica.seconds);
-  return {examples / seconds, seconds, mean(replica.group, exposed)};
+  const double seconds = highest(learner.group, learner.seconds);
+  return {examples / seconds, seconds, mean(learner.group, exposed)};
 }
 
 // The teams take turns, so that a change in the machine's speed touches all of them.
 Findings throughput_against_ranks(const Laboratory& lab, bool batch_grows) {
   const std::vector<Team> teams = make_teams(lab.context.world());
-  std::vector<std::unique_ptr<Replica>> replicas;
+  std::vector<std::unique_ptr<Learner>> learners;
   for (const Team& team : teams) {
     Recipe recipe = lab.work.recipe;
     if (batch_grows) recipe.batch *= team.size;
-    replicas.push_back(team.group
-                           ? std::make_unique<Replica>(lab.context, team.group, lab.work, recipe)
+    learners.push_back(team.group
+                           ? std::make_unique<Learner>(lab.context, team.group, lab.work, recipe)
                            : nullptr);
-    if (team.group) time_steps(*replicas.back(), 3);
+    if (team.group) time_steps(*learners.back(), 3);
   }
   std::vector<std::vector<Round>> rounds(teams.size());
   for (int run = 1; run <= lab.options.runs; ++run) {
@@ -97,7 +97,7 @@ Findings throughput_against_ranks(const Laboratory& lab, bool batch_grows) {
       await_all(lab);
       lab.progress.show(fmt::format("run {} of {} on {}", run, lab.options.runs,
                                     count_of(teams[i].size, "rank")));
-      if (replicas[i]) rounds[i].push_back(time_steps(*replicas[i], lab.options.steps));
+      if (learners[i]) rounds[i].push_back(time_steps(*learners[i], lab.options.steps));
     }
   }
   if (!teams.front().group) return {};
@@ -109,7 +109,7 @@ Findings throughput_against_ranks(const Laboratory& lab, bool batch_grows) {
     const double speedup =
         median.examples_per_second / rounds[0][rounds[0].size() / 2].examples_per_second;
     findings.rows.push_back({{"ranks", static_cast<double>(teams[i].size)},
-                             {"batch", static_cast<double>(replicas[i]->sampler.options().batch)},
+                             {"batch", static_cast<double>(learners[i]->sampler.options().batch)},
                              {"step_ms", 1e3 * median.seconds / lab.options.steps},
                              {"exposed_ms", 1e3 * median.exposed_seconds / lab.options.steps},
                              {"examples_per_second", median.examples_per_second},
@@ -124,14 +124,14 @@ Findings throughput_against_ranks(const Laboratory& lab, bool batch_grows) {
 // Trains until the test accuracy reaches the target, and returns the steps that took: kNever if the
 // epochs or `most_steps` run out. A test costs many steps, so each comes a tenth later than the
 // last.
-double train_to_target(Replica& replica, const ExperimentOptions& options,
+double train_to_target(Learner& learner, const ExperimentOptions& options,
                        double most_steps = kNever) {
   const double last = std::min(
-      most_steps, static_cast<double>(options.epochs * replica.sampler.batches_in_epoch()));
+      most_steps, static_cast<double>(options.epochs * learner.sampler.batches_in_epoch()));
   for (std::uint64_t steps = 0; static_cast<double>(steps) < last;) {
     const double next = std::min(last, std::floor(1.1 * static_cast<double>(steps)) + 1);
-    for (; static_cast<double>(steps) < next; ++steps) replica.step();
-    if (replica.test_accuracy() >= options.target) return next;
+    for (; static_cast<double>(steps) < next; ++steps) learner.step();
+    if (learner.test_accuracy() >= options.target) return next;
   }
   return kNever;
 }
@@ -144,24 +144,24 @@ double measure_noise_scale(const Laboratory& lab) {
   if (!recipe.trainer.reproducible)
     recipe.trainer.accumulation = std::max(2, recipe.trainer.accumulation);
   recipe.trainer.compression = train::Compression::none;
-  Replica replica(lab.context, world, lab.work, recipe);
+  Learner learner(lab.context, world, lab.work, recipe);
   GradientSums own;
-  replica.backward = [&](train::Pass& pass) {
-    const train::Tally tally = replica.mlp.backward(pass, [&](std::span<float> gradient) {
+  learner.backward = [&](train::Pass& pass) {
+    const train::Tally tally = learner.mlp.backward(pass, [&](std::span<float> gradient) {
       for (const double value : gradient) own.squared_norms += value * value;
     });
     own.squared_examples += tally.weight * tally.weight;
     return tally;
   };
   std::vector<GradientSums> steps;
-  replica.after_step = [&](const train::StepReport& report) {
+  learner.after_step = [&](const train::StepReport& report) {
     double sums[] = {own.squared_examples, own.squared_norms};
     world.all_reduce(sums);
     const double norm = report.gradient_norm * report.total.weight;
     steps.push_back({report.total.weight, sums[0], sums[1], norm * norm});
     own = {};
   };
-  train_to_target(replica, lab.options);
+  train_to_target(learner, lab.options);
   return noise_scale(std::span(steps).subspan(steps.size() / 2));
 }
 
@@ -182,10 +182,10 @@ Findings time_to_target(const Laboratory& lab) {
       if (!teams[i].group) continue;
       lab.progress.show(fmt::format("run {} of {} on {}", run, lab.options.runs,
                                     count_of(teams[i].size, "rank")));
-      Replica replica(lab.context, teams[i].group, lab.work, recipe);
-      steps[i].push_back(train_to_target(replica, lab.options));
+      Learner learner(lab.context, teams[i].group, lab.work, recipe);
+      steps[i].push_back(train_to_target(learner, lab.options));
       seconds[i].push_back(steps[i].back() == kNever ? kNever
-                                                     : highest(replica.group, replica.seconds));
+                                                     : highest(learner.group, learner.seconds));
     }
   }
   if (!teams.front().group) return {};
@@ -220,8 +220,8 @@ Findings steps_against_batch(const Laboratory& lab) {
       const double rate =
           recipe.trainer_options(lab.work.data.train.size()).schedule.rate(UINT32_MAX);
       lab.progress.show(fmt::format("batch {} at rate {:.3g}", batch, rate));
-      Replica replica(lab.context, lab.context.world(), lab.work, recipe);
-      if (const double steps = train_to_target(replica, lab.options, fewest); steps < fewest) {
+      Learner learner(lab.context, lab.context.world(), lab.work, recipe);
+      if (const double steps = train_to_target(learner, lab.options, fewest); steps < fewest) {
         fewest = steps;
         best_rate = rate;
       }

@@ -36,21 +36,21 @@ bool is_saved(const std::string& path, Communicator& group) {
   return saved[0];
 }
 
-void resume(Replica& replica, const Workload& work, const TrainPlan& plan) {
+void resume(Learner& learner, const Workload& work, const TrainPlan& plan) {
   const std::string& path = *plan.resume;
-  const bool prints = plan.prints && replica.group.rank() == 0;
-  if (plan.resumes_if_saved && !is_saved(path, replica.group)) {
+  const bool prints = plan.prints && learner.group.rank() == 0;
+  if (plan.resumes_if_saved && !is_saved(path, learner.group)) {
     if (prints) print(fmt::format("# There is no {} yet, so this is a fresh start\n", path));
     return;
   }
-  train::Notes saved = replica.trainer.load(path, &replica.sampler);
+  train::Notes saved = learner.trainer.load(path, &learner.sampler);
   train::Notes own = notes_for(work);
   if (saved["data"] != own["data"])
     throw Failure(fmt::format("'{}' was not trained on {}", path, work.data.name));
   if (!prints) return;
   if (saved["recipe"] != own["recipe"])
     complain(fmt::format("warning: '{}' was trained otherwise: {}", path, saved["recipe"]));
-  print(fmt::format("# Resumed from {} {}\n", path, describe(replica.sampler.position())));
+  print(fmt::format("# Resumed from {} {}\n", path, describe(learner.sampler.position())));
 }
 
 void print_epoch(const EpochResult& epoch, bool first) {
@@ -60,26 +60,26 @@ void print_epoch(const EpochResult& epoch, bool first) {
                     100 * epoch.test_accuracy, epoch.seconds, epoch.examples));
 }
 
-void sum_up(Replica& replica, TrainResult& result) {
-  Communicator& group = replica.group;
+void sum_up(Learner& learner, TrainResult& result) {
+  Communicator& group = learner.group;
   std::uint64_t examples = 0;
   for (const EpochResult& epoch : result.history) examples += epoch.examples;
   if (examples > 0) {
     result.examples_per_second = static_cast<double>(examples) / result.seconds;
     result.seconds_per_epoch =
-        static_cast<double>(replica.data.train.size()) / result.examples_per_second;
+        static_cast<double>(learner.data.train.size()) / result.examples_per_second;
   }
   result.test_accuracy =
-      result.history.empty() ? replica.test_accuracy() : result.history.back().test_accuracy;
-  result.epochs = replica.sampler.position().epoch;
-  result.parameters_hash = replica.trainer.parameters_hash();
-  result.traffic = replica.trainer.traffic();
+      result.history.empty() ? learner.test_accuracy() : result.history.back().test_accuracy;
+  result.epochs = learner.sampler.position().epoch;
+  result.parameters_hash = learner.trainer.parameters_hash();
+  result.traffic = learner.trainer.traffic();
   result.exposed_seconds = mean(group, result.exposed_seconds);
 
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
   result.peak_resident_bytes = std::uint64_t{1024} * usage.ru_maxrss;
-  result.memory = replica.trainer.memory();
+  result.memory = learner.trainer.memory();
   for (std::uint64_t* figure : {&result.peak_resident_bytes, &result.memory.optimizer_bytes,
                                 &result.memory.gradient_bytes, &result.overlapped_buckets})
     group.all_reduce(std::span(figure, 1), Op::max);
@@ -102,12 +102,12 @@ void judge(const TrainResult& result) {
 // and all that it does between steps can be done again, so they go back to the earliest.
 class Run {
  public:
-  Run(Replica& replica, const Workload& work, const TrainPlan& plan)
-      : replica_(replica),
+  Run(Learner& learner, const Workload& work, const TrainPlan& plan)
+      : learner_(learner),
         work_(work),
         plan_(plan),
-        group_(replica.group),
-        ledger_(replica.sampler) {
+        group_(learner.group),
+        ledger_(learner.sampler) {
     start_.ranks = group_.size();
     start_.ranks_outnumber_cores = work.first_crowded_size(group_) <= start_.ranks;
     start_.parameters = count_parameters(layer_widths(work.data, work.recipe.hidden));
@@ -134,7 +134,7 @@ class Run {
   bool prints() const { return plan_.prints && group_.rank() == 0; }
   bool sharded() const { return work_.recipe.trainer.sharding != train::Sharding::none; }
   bool has_steps_left() const {
-    return replica_.sampler.position().epoch < plan_.epochs && ledger_.steps() < plan_.steps;
+    return learner_.sampler.position().epoch < plan_.epochs && ledger_.steps() < plan_.steps;
   }
   bool has_epoch_to_close() const {
     return closed_ < ledger_.epochs() && (ledger_.ended() || !has_steps_left());
@@ -158,13 +158,13 @@ class Run {
   void train_epoch() {
     Progress progress(prints());
     while (!has_epoch_to_close()) {
-      const auto [epoch, batch] = replica_.sampler.position();
-      const double before = replica_.seconds;
-      const train::StepReport report = replica_.step();
-      ledger_.add(report, replica_.seconds - before);
+      const auto [epoch, batch] = learner_.sampler.position();
+      const double before = learner_.seconds;
+      const train::StepReport report = learner_.step();
+      ledger_.add(report, learner_.seconds - before);
       if (report.outcome != train::Outcome::updated) continue;
       progress.show(fmt::format("epoch {} of {}, step {} of {}, loss {:.4f}", epoch + 1,
-                                plan_.epochs, batch + 1, replica_.sampler.batches_in_epoch(),
+                                plan_.epochs, batch + 1, learner_.sampler.batches_in_epoch(),
                                 *ledger_.last().loss));
     }
   }
@@ -172,7 +172,7 @@ class Run {
   void close_epoch() {
     EpochResult& epoch = ledger_.last();
     epoch.seconds = highest(group_, epoch.seconds);
-    epoch.test_accuracy = replica_.test_accuracy();
+    epoch.test_accuracy = learner_.test_accuracy();
     save();
     if (prints() && printed_ < ledger_.epochs()) {
       print_epoch(epoch, ledger_.epochs() == 1);
@@ -185,17 +185,17 @@ class Run {
 
   void save() {
     if (plan_.checkpoint)
-      replica_.trainer.save(*plan_.checkpoint, &replica_.sampler, notes_for(work_));
+      learner_.trainer.save(*plan_.checkpoint, &learner_.sampler, notes_for(work_));
   }
 
   void report() {
     if (ledger_.epochs() == 0) save();
-    if (const std::string drift = replica_.trainer.find_drift(); !drift.empty())
+    if (const std::string drift = learner_.trainer.find_drift(); !drift.empty())
       throw Failure(drift);
     result_ = start_;
     ledger_.fill(result_);
     result_.recoveries = recoveries_;
-    sum_up(replica_, result_);
+    sum_up(learner_, result_);
     if (group_.rank() != 0) return;
     if (plan_.report) plan_.report(result_);
     reported_ = true;
@@ -212,7 +212,7 @@ class Run {
       throw Failure(fmt::format("{}; that leaves {}, and --min-ranks is {}", failure.what(),
                                 count_of(group_.size(), "rank"), plan_.min_ranks));
     }
-    if (const auto missed = replica_.trainer.regroup(group_, &replica_.sampler))
+    if (const auto missed = learner_.trainer.regroup(group_, &learner_.sampler))
       ledger_.add(*missed, 0);
     if (sharded()) go_back_to_checkpoint();
     std::uint64_t closed[] = {std::min<std::uint64_t>(closed_, ledger_.epochs())};
@@ -222,8 +222,8 @@ class Run {
   }
 
   void go_back_to_checkpoint() {
-    const train::Notes notes = replica_.trainer.load(*plan_.checkpoint, &replica_.sampler);
-    const train::Position position = replica_.sampler.position();
+    const train::Notes notes = learner_.trainer.load(*plan_.checkpoint, &learner_.sampler);
+    const train::Position position = learner_.sampler.position();
     // Survivors may be a step apart, so their ledgers may differ.
     bool own[] = {notes == notes_for(work_) && ledger_.has_boundary_at(position)};
     group_.all_reduce(own, Op::min);
@@ -257,7 +257,7 @@ class Run {
   void announce() {
     for (; announced_ < recoveries_.size(); ++announced_) {
       Recovery& recovery = recoveries_[announced_];
-      recovery.position = replica_.sampler.position();
+      recovery.position = learner_.sampler.position();
       recovery.seconds = std::chrono::duration<double>(Clock::now() - noticed_).count();
       if (!prints()) continue;
       std::vector<std::string> lost(recovery.lost.size());
@@ -269,7 +269,7 @@ class Run {
     }
   }
 
-  Replica& replica_;
+  Learner& learner_;
   const Workload& work_;
   const TrainPlan& plan_;
   Communicator& group_;
@@ -291,9 +291,9 @@ class Run {
 
 }  // namespace
 
-void run_training(Replica& replica, const Workload& work, const TrainPlan& plan) {
-  if (plan.resume) resume(replica, work, plan);
-  judge(Run(replica, work, plan).finish());
+void run_training(Learner& learner, const Workload& work, const TrainPlan& plan) {
+  if (plan.resume) resume(learner, work, plan);
+  judge(Run(learner, work, plan).finish());
 }
 
 }  // namespace ringfold::cli

@@ -4,7 +4,7 @@
 #include <functional>
 #include <limits>
 
-#include "train/replica.hpp"
+#include "train/learner.hpp"
 #include "train/results.hpp"
 
 namespace ringfold::cli {
@@ -29,6 +29,6 @@ struct TrainPlan {
 
 // Collective. After the report, it throws a Failure if training diverged or a rank sent more than
 // its due.
-void run_training(Replica& replica, const Workload& work, const TrainPlan& plan);
+void run_training(Learner& learner, const Workload& work, const TrainPlan& plan);
 
 }  // namespace ringfold::cli

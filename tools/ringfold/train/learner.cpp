@@ -1,4 +1,4 @@
-#include "train/replica.hpp"
+#include "train/learner.hpp"
 
 #include <chrono>
 #include <numeric>
@@ -7,7 +7,7 @@
 
 namespace ringfold::cli {
 
-Replica::Replica(const Context& context, const Communicator& ranks, const Workload& work,
+Learner::Learner(const Context& context, const Communicator& ranks, const Workload& work,
                  const Recipe& recipe)
     : data(work.data),
       group(ranks),
@@ -16,7 +16,7 @@ Replica::Replica(const Context& context, const Communicator& ranks, const Worklo
       trainer(context, group, mlp.model(), recipe.trainer_options(data.train.size())),
       backward([this](train::Pass& pass) { return mlp.backward(pass); }) {}
 
-train::StepReport Replica::step() {
+train::StepReport Learner::step() {
   const auto start = std::chrono::steady_clock::now();
   const train::StepReport report = trainer.step(sampler, backward);
   seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -24,7 +24,7 @@ train::StepReport Replica::step() {
   return report;
 }
 
-double Replica::test_accuracy() { return cli::test_accuracy(mlp, data, group); }
+double Learner::test_accuracy() { return cli::test_accuracy(mlp, data, group); }
 
 double test_accuracy(Mlp& mlp, const Dataset& data, Communicator& group) {
   // Ranks take whole chunks, since the last bits of a product depend on its size.

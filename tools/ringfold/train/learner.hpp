@@ -7,11 +7,11 @@
 namespace ringfold::cli {
 
 // One rank's model, with what trains it. Making one is collective, and so is each call.
-struct Replica {
-  Replica(const Context& context, const Communicator& ranks, const Workload& work,
+struct Learner {
+  Learner(const Context& context, const Communicator& ranks, const Workload& work,
           const Recipe& recipe);
-  Replica(const Replica&) = delete;
-  Replica& operator=(const Replica&) = delete;
+  Learner(const Learner&) = delete;
+  Learner& operator=(const Learner&) = delete;
 
   // Adds its time to `seconds`.
   train::StepReport step();
