@@ -70,10 +70,10 @@ TEST_CASE("plan gives the published memory of mixed-precision Adam") {
 }
 
 TEST_CASE("plan's memory follows the type and the optimizer") {
-  const Output adam = plan("--hosts 4 --parameters 1M --type fp32");
+  const Output adam = plan("--hosts 4 --parameters 1M --datatype fp32");
   CHECK(adam.document.at("bytes") == 4'000'000);
   CHECK(adam.memory(1) == 10e6);
-  CHECK(plan("--hosts 4 --parameters 1M --type fp32 --optimizer-bytes 0").memory(1) == 8e6);
+  CHECK(plan("--hosts 4 --parameters 1M -d fp32 --optimizer-bytes 0").memory(1) == 8e6);
   CHECK(plan("--hosts 4 --bytes 1M").document.at("memory").empty());
 }
 
@@ -158,7 +158,7 @@ TEST_CASE("plan refuses bad input with one line") {
       {good + "--compute-time 0s", "above 0"},
       {good + "--bytes 2E", "the most is"},
       {good + "--bytes 99E", "too large"},
-      {good + "--type all", "not one type"},
+      {good + "--datatype all", "not one type"},
       {good + "--collective scan", "all_reduce"},
       {good + "--collective barrier", "neither"},
       {good + "--optimizer-bytes 8", "needs --parameters"},

@@ -81,7 +81,7 @@ TEST_CASE("deaths at any moment cost train no example and no bit", "[unsanitized
   const Arguments arguments{{{"--data", data.folder()},
                              {"--hidden", "8"},
                              {"--batch", "250"},
-                             {"--bucket", "100"},
+                             {"--bucket-bytes", "100"},
                              {"--reproducible", ""},
                              {"--zero", zero}}};
   const Workload work(arguments, Job(arguments));

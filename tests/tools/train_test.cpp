@@ -119,7 +119,7 @@ TEST_CASE("the training commands refuse what cannot be done as typed", "[unsanit
       {"train $S --optimizer adam", "is not one of: sgd, adamw, lars, lamb"},
       {"train $S --hidden 8,,8", "--hidden: '' is not"},
       {"train $S --hidden 16000000,16000000", "lower --hidden"},
-      {"train $S --top-k 0.1", "needs --compression top_k"},
+      {"train $S --top-k-fraction 0.1", "needs --compression top_k"},
       {"train $S --warmup-epochs 10", "must be less than --decay-epochs"},
       {"train $S --data nowhere", "'nowhere' is neither a folder nor"},
       {"train $S --resume", "--resume needs a file"},
@@ -164,8 +164,8 @@ TEST_CASE("reproducible training has one hash, however it is run", "[unsanitized
   const Synthetic data;
   const std::string flags = "--reproducible --epochs 2 ";
   const json hash = trained(data, flags).at("parameters_hash");
-  for (const char* way : {"--ranks 2", "--ranks 4", "--ranks 8", "-t 4", "--ranks 2 --bucket 1K",
-                          "--ranks 2 --zero 1"}) {
+  for (const char* way : {"--ranks 2", "--ranks 4", "--ranks 8", "-t 4",
+                          "--ranks 2 --bucket-bytes 1K", "--ranks 2 --zero 1"}) {
     INFO(way);
     CHECK(trained(data, flags + way).at("parameters_hash") == hash);
   }
@@ -217,7 +217,8 @@ TEST_CASE("train refuses a checkpoint that is not of this run", "[unsanitized]")
     CHECK((status == kExitFailure || status == kExitUsage));
     CHECK_THAT(shell.err(), mentions("'saved'") && mentions(cause));
   }
-  check_refusal(data.with(save + resume + "--clip 1"), 0, "warning: 'saved' was trained otherwise");
+  check_refusal(data.with(save + resume + "--clip-norm 1"), 0,
+                "warning: 'saved' was trained otherwise");
 }
 
 TEST_CASE("train replaces no checkpoint but the one that it resumes", "[unsanitized]") {
@@ -232,11 +233,11 @@ TEST_CASE("train replaces no checkpoint but the one that it resumes", "[unsaniti
 TEST_CASE("train learns with each optimizer and compression", "[unsanitized]") {
   const Synthetic data;
   for (const std::string way :
-       {"--optimizer sgd --base-batch 10 --warmup-epochs 1 --clip 5",
+       {"--optimizer sgd --base-batch 10 --warmup-epochs 1 --clip-norm 5",
         "--optimizer lars --learning-rate 0.2",
-        "--optimizer lamb --learning-rate 0.05 --weight-decay 0.01 --accumulate 3",
+        "--optimizer lamb --learning-rate 0.05 --weight-decay 0.01 --accumulation 3",
         "--compression float16", "--compression bfloat16", "--compression one_bit",
-        "--compression top_k --top-k 0.1"}) {
+        "--compression top_k --top-k-fraction 0.1"}) {
     INFO(way);
     const json result = trained(data, "--ranks 2 --epochs 4 " + way);
     CHECK(result.at("test_accuracy") > 0.85);
@@ -306,7 +307,7 @@ TEST_CASE("an epoch of Fashion-MNIST has one hash, and 60,000 examples on 7 rank
   const json hash = epoch("--reproducible").at("parameters_hash");
   for (const std::string ranks : {"2", "4", "8"})
     CHECK(epoch("--reproducible --ranks " + ranks).at("parameters_hash") == hash);
-  const json small_buckets = epoch("--reproducible --ranks 2 --bucket 128K");
+  const json small_buckets = epoch("--reproducible --ranks 2 --bucket-bytes 128K");
   CHECK(small_buckets.at("parameters_hash") == hash);
   CHECK(small_buckets.at("overlapped_buckets") > 0);
   CHECK(epoch("--ranks 7").at("examples_seen") == 60000);

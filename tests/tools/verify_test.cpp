@@ -15,8 +15,8 @@ TEST_CASE("verify writes a row for each collective, algorithm and size") {
   const auto rows = nlohmann::json::parse(shell.file("out.json")).at("rows");
   REQUIRE(rows.size() == 10);
   CHECK(rows[4] == nlohmann::json::parse(R"({"collective": "all_reduce", "algorithm": "ring",
-      "ranks": 5, "depth": 8, "proved": true, "steps": 9, "sent": 162, "bound": 162, "cases": 1,
-      "fault": null})"));
+      "ranks": 5, "depth": 8, "proved": true, "steps": 9, "sent_bytes": 648, "bound_bytes": 648,
+      "cases": 1, "fault": null})"));
 }
 
 TEST_CASE("verify proves every algorithm on 1 to 64 ranks", "[unsanitized]") {

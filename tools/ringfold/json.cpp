@@ -108,8 +108,8 @@ std::string to_json(const VerifyResult& result) {
                     {"depth", row.depth},
                     {"proved", row.fault.empty()},
                     {"steps", row.steps},
-                    {"sent", row.sent},
-                    {"bound", row.bound},
+                    {"sent_bytes", row.sent_bytes},
+                    {"bound_bytes", row.bound_bytes},
                     {"cases", row.cases},
                     {"fault", row.fault.empty() ? Json() : Json(row.fault)}});
   }

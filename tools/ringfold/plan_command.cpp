@@ -53,10 +53,10 @@ Collective collective_of(const Arguments& arguments) {
 }
 
 DataType type_of(const Arguments& arguments) {
-  const auto text = arguments.text("--type");
+  const auto text = arguments.text("--datatype");
   if (!text) return arguments.has("--parameters") ? DataType::float16 : DataType::float32;
-  const std::vector<DataType> types = parse_types("--type", *text);
-  if (types.size() != 1) throw usage_error(fmt::format("--type: '{}' is not one type", *text));
+  const std::vector<DataType> types = parse_types("--datatype", *text);
+  if (types.size() != 1) throw usage_error(fmt::format("--datatype: '{}' is not one type", *text));
   return types.front();
 }
 
@@ -186,7 +186,8 @@ Command plan_command() {
                 {"--collective", "NAME", "The call (default all_reduce)"},
                 {"--bytes", "SIZE", "The whole buffer, such as 25MiB"},
                 {"--parameters", "COUNT", "Or a model's gradients: 7B, 7e9, 125M. Adds its memory"},
-                {"--type", "TYPE", "Of the elements (default float16 for a model, else float32)"},
+                {"-d,--datatype", "TYPE",
+                 "Of the elements (default float16 for a model, else float32)"},
                 {"--optimizer-bytes", "N", "Optimizer state a parameter (default Adam's)"},
                 {"--compute-time", "TIME",
                  "Of one step, such as 800ms. Adds the scaling efficiency"},

@@ -90,16 +90,16 @@ std::string header(const std::vector<int>& sizes, std::uint64_t items) {
 
 VerifyRow prove(const Subject& subject, int ranks, std::uint64_t items) {
   const auto collective = subject.method->collective;
-  const auto [verdict, cases] = survey(*subject.algorithm, *subject.method, ranks, items);
+  const auto [proof, cases] = survey(*subject.algorithm, *subject.method, ranks, items);
   return {.collective = to_string(collective),
           .algorithm = subject.algorithm->name,
           .ranks = ranks,
           .cases = cases,
-          .depth = verdict.depth,
-          .steps = verdict.steps,
-          .sent = verdict.sent_items,
-          .bound = lower_bound(collective, items, ranks),
-          .fault = verdict.fault};
+          .depth = proof.depth,
+          .steps = proof.steps,
+          .sent_bytes = proof.sent_items * kItemBytes,
+          .bound_bytes = lower_bound(collective, items, ranks) * kItemBytes,
+          .fault = proof.fault};
 }
 
 bool failed(const VerifyRow& row) { return !row.fault.empty(); }
@@ -108,11 +108,11 @@ bool failed(const VerifyRow& row) { return !row.fault.empty(); }
 std::string summary(std::span<const VerifyRow> rows) {
   const VerifyRow& last = rows.back();
   const auto proved = std::ssize(rows) - std::count_if(rows.begin(), rows.end(), failed);
-  const double ratio = static_cast<double>(last.sent) / static_cast<double>(last.bound);
+  const double ratio = static_cast<double>(last.sent_bytes) / static_cast<double>(last.bound_bytes);
   std::string text =
       fmt::format(kLine, last.collective, last.algorithm, fmt::format("{}/{}", proved, rows.size()),
-                  last.depth, last.steps, last.sent * kItemBytes, last.bound * kItemBytes,
-                  last.bound == 0 ? "-" : fmt::format("{:.3f}", ratio));
+                  last.depth, last.steps, last.sent_bytes, last.bound_bytes,
+                  last.bound_bytes == 0 ? "-" : fmt::format("{:.3f}", ratio));
   const auto first = std::find_if(rows.begin(), rows.end(), failed);
   if (first != rows.end())
     text += fmt::format("  NOT PROVED at N = {}: {}\n", first->ranks, first->fault);

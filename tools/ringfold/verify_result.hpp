@@ -15,9 +15,8 @@ struct VerifyRow {
   int cases = 0;
   int depth = 0;
   int steps = 0;
-  // In items.
-  std::uint64_t sent = 0;
-  std::uint64_t bound = 0;
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t bound_bytes = 0;
   // Empty if proved.
   std::string fault;
 };

@@ -49,25 +49,26 @@ void parse_optimizer(const Arguments& arguments, train::TrainerOptions& options)
   options.schedule.learning_rate =
       arguments.number("--learning-rate", 1e-12, 1e6).value_or(default_rate(optimizer.kind));
   options.schedule.base_batch = arguments.integer("--base-batch", 1, kMostCount).value_or(0);
-  options.clip_norm = arguments.number("--clip", 0, 1e12).value_or(0);
+  options.clip_norm = arguments.number("--clip-norm", 0, 1e12).value_or(0);
 }
 
 void parse_exchange(const Arguments& arguments, train::TrainerOptions& options) {
-  options.accumulation = arguments.integer("--accumulate", 1, 1 << 16).value_or(1);
-  options.bucket_bytes = arguments.size("--bucket").value_or(options.bucket_bytes);
+  options.accumulation = arguments.integer("--accumulation", 1, 1 << 16).value_or(1);
+  options.bucket_bytes = arguments.size("--bucket-bytes").value_or(options.bucket_bytes);
   options.compression = choice(arguments, "--compression",
                                {Compression::none, Compression::float16, Compression::bfloat16,
                                 Compression::one_bit, Compression::top_k})
                             .value_or(Compression::none);
-  options.top_k_fraction = arguments.number("--top-k", 1e-9, 1).value_or(options.top_k_fraction);
+  options.top_k_fraction =
+      arguments.number("--top-k-fraction", 1e-9, 1).value_or(options.top_k_fraction);
   options.sharding = static_cast<train::Sharding>(arguments.integer("--zero", 0, 2).value_or(0));
   options.reproducible = arguments.has("--reproducible");
   options.micro_batches =
       arguments.integer("--micro-batches", 1, kMaxLocalRanks).value_or(options.micro_batches);
-  if (arguments.has("--top-k") && options.compression != Compression::top_k)
-    throw usage_error("--top-k needs --compression top_k");
+  if (arguments.has("--top-k-fraction") && options.compression != Compression::top_k)
+    throw usage_error("--top-k-fraction needs --compression top_k");
   if (arguments.has("--micro-batches") && !options.reproducible)
-    throw usage_error("--micro-batches needs --reproducible; without it, use --accumulate");
+    throw usage_error("--micro-batches needs --reproducible; without it, use --accumulation");
 }
 
 }  // namespace
@@ -125,11 +126,11 @@ std::vector<Flag> training_flags(const std::vector<Flag>& own) {
        {"--warmup-epochs", "X", "The rate rises until this epoch [0]"},
        {"--decay-epochs", "X", "It then falls to 5% by this epoch; 0 keeps it constant [10]"},
        {"--weight-decay", "X", "Of the weights, not the biases [0]"},
-       {"--clip", "X", "The greatest norm of the gradient [no limit]"},
-       {"--accumulate", "N", "Passes into which a rank cuts its share of a batch [1]"},
-       {"--bucket", "SIZE", "Gradients that are reduced together [25M]"},
+       {"--clip-norm", "X", "The greatest norm of the gradient [no limit]"},
+       {"--accumulation", "N", "Passes into which a rank cuts its share of a batch [1]"},
+       {"--bucket-bytes", "SIZE", "Gradients that are reduced together [25M]"},
        {"--compression", "NAME", "none, float16, bfloat16, one_bit or top_k [none]"},
-       {"--top-k", "X", "The part of the gradient that top_k sends [0.01]"},
+       {"--top-k-fraction", "X", "The part of the gradient that top_k sends [0.01]"},
        {"--zero", "STAGE", "1 shards the optimizer, 2 also the gradients [0]"},
        {"--reproducible", "", "The same bits on any number of ranks that divides --micro-batches"},
        {"--micro-batches", "N", "With --reproducible: a power of two [8]"},

@@ -94,7 +94,7 @@ void judge(const TrainResult& result) {
   if (result.diverged) {
     throw Failure(
         "training diverged: the last gradient was not finite; lower --learning-rate, or use "
-        "--clip or --warmup-epochs");
+        "--clip-norm or --warmup-epochs");
   }
 }
 
