@@ -213,8 +213,7 @@ TEST_CASE("train refuses a checkpoint that is not of this run", "[unsanitized]")
   for (const auto& [rest, cause] : cases) {
     INFO(rest);
     Shell shell(data.with(save + rest));
-    const int status = shell.wait();
-    CHECK((status == kExitFailure || status == kExitUsage));
+    CHECK(shell.wait() == kExitFailure);
     CHECK_THAT(shell.err(), mentions("'saved'") && mentions(cause));
   }
   check_refusal(data.with(save + resume + "--clip-norm 1"), 0,

@@ -36,6 +36,16 @@ bool is_saved(const std::string& path, Communicator& group) {
   return saved[0];
 }
 
+// The trainer refuses a file's contents as an invalid argument, which would exit as bad usage.
+train::Notes load(Learner& learner, const std::string& path) {
+  try {
+    return learner.trainer.load(path, &learner.sampler);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_argument) throw;
+    throw Failure(error.what());
+  }
+}
+
 void resume(Learner& learner, const Workload& work, const TrainPlan& plan) {
   const std::string& path = *plan.resume;
   const bool prints = plan.prints && learner.group.rank() == 0;
@@ -43,7 +53,7 @@ void resume(Learner& learner, const Workload& work, const TrainPlan& plan) {
     if (prints) print(fmt::format("# There is no {} yet, so this is a fresh start\n", path));
     return;
   }
-  train::Notes saved = learner.trainer.load(path, &learner.sampler);
+  train::Notes saved = load(learner, path);
   train::Notes own = notes_for(work);
   if (saved["data"] != own["data"])
     throw Failure(fmt::format("'{}' was not trained on {}", path, work.data.name));
@@ -222,7 +232,7 @@ class Run {
   }
 
   void go_back_to_checkpoint() {
-    const train::Notes notes = learner_.trainer.load(*plan_.checkpoint, &learner_.sampler);
+    const train::Notes notes = load(learner_, *plan_.checkpoint);
     const train::Position position = learner_.sampler.position();
     // Survivors may be a step apart, so their ledgers may differ.
     bool own[] = {notes == notes_for(work_) && ledger_.has_boundary_at(position)};
