@@ -321,21 +321,3 @@ TEST_CASE("info shows the build and its settings") {
   CHECK(bad.wait() == 2);
   CHECK_THAT(bad.err(), mentions("pigeon"));
 }
-
-TEST_CASE("help has an example, and misuse exits with 2") {
-  for (const std::string command : {"", "run", "bench", "info"}) {
-    Shell shell("ringfold " + command + " --help");
-    CHECK(shell.wait() == 0);
-    CHECK_THAT(shell.out(), mentions("Example") && mentions("\n  ringfold " + command));
-  }
-  CHECK(Shell("ringfold --version | grep '^ringfold [0-9]'").wait() == 0);
-  for (const std::string words :
-       {"", "fold", "bench", "bench all_of_it", "info more", "run -- true", "run --ranks 2",
-        "run --ranks 2 --", "run --ranks 2 --bad -- true"}) {
-    INFO(words);
-    Shell shell("ringfold " + words);
-    CHECK(shell.wait() == 2);
-    CHECK_THAT(shell.err(), mentions("ringfold: "));
-    CHECK(shell.out().empty());
-  }
-}

@@ -81,6 +81,7 @@ Command bench_command() {
       .name = "bench",
       .summary = "Time and check a collective over a range of sizes",
       .example = "ringfold bench all_reduce --ranks 4 -b 1K -e 64M -f 4 --algorithm ring,tree",
+      .other_statuses = "3 if --device cuda finds no GPU.",
       .operand = {Operand::Kind::word, "COLLECTIVE", join(collective_names(), ", ")},
       .flags = std::move(flags),
       .run = run,

@@ -47,6 +47,8 @@ struct Command {
   std::string name;
   std::string summary;
   std::string example;
+  // For help: the exit statuses that it has beside 0, 1 and 2.
+  std::string other_statuses;
   Operand operand;
   std::vector<Flag> flags;
   // Returns the exit status.

@@ -17,6 +17,11 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+constexpr std::string_view kStatuses =
+    "Exit status: 0 success, 1 failure, wrong results or a refused file, 2 bad usage.";
+
+std::string version_line() { return fmt::format("ringfold {}", version()); }
+
 std::string overview(std::span<const Command> commands) {
   std::string text =
       "Bandwidth-optimal collective communication\n"
@@ -28,12 +33,18 @@ std::string overview(std::span<const Command> commands) {
   }
   text += "\nExamples:\n";
   for (const Command& command : commands) text += fmt::format("  {}\n", command.example);
-  return text + "\nExit status: 0 success, 1 failure or wrong results, 2 bad usage, 3 no GPU.\n";
+  text += fmt::format("\n{}\n", kStatuses);
+  for (const Command& command : commands) {
+    if (!command.other_statuses.empty())
+      text += fmt::format("  {:<8}{}\n", command.name, command.other_statuses);
+  }
+  return text;
 }
 
 void declare(CLI::App& app, const Command& command) {
   const Operand& operand = command.operand;
-  std::string footer = "Example:\n  " + command.example;
+  std::string footer = fmt::format("Example:\n  {}\n\n{}", command.example, kStatuses);
+  if (!command.other_statuses.empty()) footer += "\n" + command.other_statuses;
   if (operand.kind == Operand::Kind::word) {
     app.add_option(operand.name)->description(operand.help)->type_name("");
   } else if (operand.kind == Operand::Kind::program) {
@@ -42,6 +53,7 @@ void declare(CLI::App& app, const Command& command) {
         fmt::format("After the options:\n  -- {}  {}\n\n", operand.name, operand.help) + footer;
   }
   app.footer(footer);
+  app.set_version_flag("--version", version_line());
   for (const Flag& flag : command.flags) {
     CLI::Option* option = flag.value.empty() ? app.add_flag(flag.names)
                                              : app.add_option(flag.names)->type_name(flag.value);
@@ -50,7 +62,7 @@ void declare(CLI::App& app, const Command& command) {
   }
 }
 
-// Returns nothing if the user asked for help, which has then been printed.
+// Returns nothing if the user asked for help or the version, which has then been printed.
 std::optional<Arguments> parse(const Command& command, const Words& words) {
   CLI::App app(command.summary, "ringfold " + command.name);
   declare(app, command);
@@ -65,6 +77,9 @@ std::optional<Arguments> parse(const Command& command, const Words& words) {
     app.parse(Words(std::make_reverse_iterator(end), words.rend()));
   } catch (const CLI::CallForHelp&) {
     print(app.help());
+    return std::nullopt;
+  } catch (const CLI::CallForVersion&) {
+    print(version_line() + "\n");
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     throw misuse(error.what());
@@ -100,7 +115,7 @@ int dispatch(std::span<const Command> commands, const Words& words) {
     return 0;
   }
   if (words.front() == "--version") {
-    print(fmt::format("ringfold {}\n", version()));
+    print(version_line() + "\n");
     return 0;
   }
   Words names;

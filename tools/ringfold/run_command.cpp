@@ -45,6 +45,8 @@ Command run_command() {
       .name = "run",
       .summary = "Start a program as the ranks of one job on this host",
       .example = "ringfold run --ranks 4 -- ./train --epochs 3",
+      .other_statuses =
+          "A failed rank's own, or 128 + its signal; 126 not executable, 127 not found.",
       .operand = {Operand::Kind::program, "PROGRAM", "What each rank runs, and its arguments"},
       .flags = {{"-n,--ranks", "N", "How many ranks to start"},
                 {"--min-ranks", "N", "Let the others go on after a failure, while N are left"},

@@ -152,11 +152,11 @@ Command verify_command() {
       .name = "verify",
       .summary = "Prove the algorithms' plans right, and count their steps and bytes",
       .example = "ringfold verify --collective all_reduce --ranks 12",
-      .flags = {{"--max-ranks", "N", "Prove groups of 1 to N ranks; 64 by default, at most 1024"},
+      .flags = {{"--max-ranks", "N", "Prove groups of 1 to N ranks, at most 1024 [64]"},
                 {"--ranks", "N", "Prove only groups of N ranks"},
                 {"--collective", "NAMES", "Only these collectives, as a comma list"},
                 {"--algorithm", "NAMES", "Only these algorithms, as a comma list"},
-                {"--items", "X", "Count what is sent for X items; 25 MiB of float32 by default"},
+                {"--items", "X", "Count what is sent for X items of 4 bytes [6553600]"},
                 {"--json", "FILE", "Write a row for each collective, algorithm and N as JSON"}},
       .run = run,
   };
