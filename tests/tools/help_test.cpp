@@ -40,19 +40,14 @@ TEST_CASE("run leaves a program's --version to the program") {
 
 TEST_CASE("the speeds and latencies in plan's help are those that it uses") {
   const std::string help = output_of("plan --help");
-  const std::string plan = "plan --hosts 2 --ranks-per-host 2 --bytes 0";
-  std::string defaults;
+  std::string used = output_of("plan --hosts 2 --ranks-per-host 2 --bytes 1M");
+  std::erase(used, ' ');
   for (const std::string flag : {"--network-speed", "--network-latency", "--local-speed",
                                  "--local-latency", "--reduce-speed"}) {
+    INFO(flag);
     const std::size_t start = help.find('[', help.find(flag)) + 1;
-    defaults += " " + flag + " " + help.substr(start, help.find(']', start) - start);
+    CHECK_THAT(used, mentions(help.substr(start, help.find(']', start) - start)));
   }
-  INFO(defaults);
-  // The header repeats the figures, to three digits.
-  const auto header = [](const std::string& text) {
-    return text.substr(0, text.find("algorithm"));
-  };
-  CHECK(header(output_of(plan + defaults)) == header(output_of(plan)));
 }
 
 TEST_CASE("misuse exits with 2") {
