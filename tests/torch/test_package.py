@@ -33,6 +33,11 @@ def test_the_command_runs_on_the_modules_that_the_package_carries(tmp_path):
     assert (row["transport"], row["wrong"]) == ("ucx", 0)
 
 
+def test_the_package_has_the_version_of_its_command():
+    assert ringfold.__version__ in run(COMMAND, "--version").stdout.split()
+    assert not hasattr(ringfold, "version")
+
+
 def test_a_variable_replaces_the_names_that_a_script_asks_for():
     for name in ("gloo", "nccl"):
         done = one_rank(name, RINGFOLD_REPLACE="Gloo, NCCL")

@@ -37,6 +37,15 @@ def test_the_batches_are_those_of_the_cpp_sampler_on_any_number_of_ranks(rank, s
     assert global_batches(sampler) == [[4, 7, 5, 3], [1, 9, 6, 0], [8, 2]]
 
 
+def test_the_options_that_decide_the_order_are_read_only():
+    options = dict(examples=3, batch=2, seed=7, shuffle=False, remainder="keep", groups=(4, 5, 4))
+    sampler = Sampler(**options)
+    for name, value in options.items():
+        assert getattr(sampler, name) == getattr(copy.deepcopy(sampler), name) == value
+        with pytest.raises(AttributeError):
+            setattr(sampler, name, value)
+
+
 @on_ranks(3)
 def test_a_group_stays_in_one_share(rank, size):
     for labels in (torch.arange(40) % 11, [f"patient {i % 11}" for i in range(40)]):

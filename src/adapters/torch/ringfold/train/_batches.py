@@ -27,7 +27,9 @@ class _Requests:
 class Loader:
     """A DataLoader, made with `options`, that tells its sampler which batches were really taken.
 
-    For an empty share it gives `filler`, or by default a batch without examples.
+    For an empty share it gives `filler`, or by default a batch without examples. Raises
+    ValueError if the dataset's length is not the sampler's, or for `in_order=False`. Like its
+    sampler, it never communicates, and is for one thread at a time.
     """
 
     def __init__(
@@ -44,18 +46,24 @@ class Loader:
         if not options.get("in_order", True):
             raise ValueError("in_order=False would give the ranks shares of different batches")
         self.dataset = dataset
+        """As given, not a copy."""
         self.batch_sampler = sampler
+        """The sampler, whose state_dict() is this loader's place."""
         self.filler = filler
+        """The batch for an empty share, or None for one without examples."""
         self.share = Share()
         """The examples of the batch that was given last."""
         self._requests = _Requests(sampler)
         self._loader = DataLoader(dataset, batch_sampler=self._requests, **options)
         self.collate_fn = self._loader.collate_fn
+        """The DataLoader's. To choose another, give it among the options."""
 
     def __len__(self) -> int:
+        """As the sampler's: the batches in a whole epoch."""
         return len(self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
+        """The sampler's next pass. Every rank gets the same number of batches."""
         sampler = self.batch_sampler
         start = self._requests.start = sampler._begin_pass()
         sampler._taken, seeks = 0, sampler._seeks
@@ -78,6 +86,7 @@ def lockstep(batches: Iterable[Any], *, filler: Any = None, group: Group = None)
     """Collective. This rank's batches, then `filler` for as long as another rank has any.
 
     By default, that is another rank's batch with no rows. Give it on all ranks or on none.
+    If it is needed and the batches' form does not tell how to empty one, all raise TypeError.
     """
     size = place_in(group)[1]
     ended = object()

@@ -160,7 +160,7 @@ def _for_a_lone_share(subject: Subject) -> Subject:
     return dataclasses.replace(subject, model=model)
 
 
-def _other_deals(examples: list[int], labels: list[int], size: int) -> list[Deal]:
+def _other_deals(examples: list[int], labels: tuple[int, ...], size: int) -> list[Deal]:
     """In the order of _CIRCUMSTANCES. No deal parts a group."""
     runs = itertools.groupby(examples, labels.__getitem__ if labels else None)
     units = [list(run) for _, run in runs]

@@ -87,6 +87,10 @@ def run_checks(
 
     `loss(model, batch)` returns what the training loop calls backward() on. The checks train
     copies of `model`, through `wrap` and without, and leave it as it was.
+
+    A fault in the training is a result that has not passed. Bad arguments, and ranks that differ in
+    them, raise TypeError or ValueError. While it runs it swaps the default group, so no other
+    thread may use that. docs/pytorch-training.md describes the options.
     """
     if not dist.is_initialized():
         raise ValueError("the checks need a process group: call init_process_group() first")

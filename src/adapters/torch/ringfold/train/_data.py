@@ -75,7 +75,7 @@ class Data:
             )
         self.dataset: Any = loader.dataset
         self.sampler: Any = getattr(self.batch_sampler, "sampler", self.batch_sampler)
-        self.groups = self.sampler.groups if isinstance(self.sampler, Sampler) else []
+        self.groups = self.sampler.groups if isinstance(self.sampler, Sampler) else ()
         self.filler = getattr(loader, "filler", None) if filler is None else filler
         self.lockstep = lockstep
         self._start_epoch = start_epoch

@@ -36,7 +36,8 @@ def global_mean(
     """Collective. All ranks' `loss_sum` over all ranks' `weight`, or 0 if there is no weight.
 
     Its backward pass gives one worker's gradient, once the ranks' gradients are averaged, as by
-    DDP and FSDP, or else summed. No gradient flows through `weight`.
+    DDP and FSDP, or else summed. No gradient flows through `weight`. Raises ValueError, on this
+    rank alone, unless `loss_sum` and `weight` are one number each.
     """
     divisor = _divisor_of(gradients, group)
     own = [_number("loss_sum", loss_sum), _number("weight", weight).to(loss_sum.device)]
@@ -53,7 +54,8 @@ def loss_factor(
 ) -> torch.Tensor:
     """Collective. For accumulation: what to multiply the summed loss of each pass by.
 
-    `weight` is that of all this rank's passes in the step.
+    `weight` is that of all this rank's passes in the step. `gradients` and the errors are as in
+    global_mean().
     """
     divisor = _divisor_of(gradients, group)
     return divisor * _reciprocal(add_up(_number("weight", weight), group))

@@ -1,14 +1,19 @@
 """Gathers a row of values for each example."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from ._ranks import Group, gather
 
 
-class Metrics(NamedTuple):
+# Tensors compare by element, so a generated == would raise.
+@dataclass(frozen=True, eq=False)
+class Metrics:
+    """What gather_metrics() gives: the same on all ranks, in new tensors on the CPU."""
+
     examples: torch.Tensor
     """Ascending, and each once."""
     values: torch.Tensor

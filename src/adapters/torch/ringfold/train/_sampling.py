@@ -10,6 +10,7 @@ import torch.utils.data
 from .._sampler import Order
 from ._ranks import Group, place_in
 
+Remainder = Literal["keep", "pad", "drop"]
 _REMAINDERS = ("keep", "pad", "drop")
 # More in a row look like a training loop.
 _MOST_PEEKS = 3
@@ -24,7 +25,9 @@ class Share(list[int]):
     """One rank's examples of one batch. There may be none."""
 
     epoch = 0
+    """Counts from 0."""
     batch = 0
+    """The batch's number in its epoch, from 0."""
     padded = 0
     """In an epoch's last batch: how many examples, over all ranks, are repeats."""
     dropped = 0
@@ -57,6 +60,10 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     `batch` counts the examples of a step over all ranks, and the batches are the same on any
     number of them. Examples with equal labels in `groups` stay in one share of one batch.
+
+    It never communicates, so all ranks must give the same options and make the same passes. The
+    options that decide the order are read-only; bad ones raise TypeError or ValueError. Use it
+    from one thread at a time.
     """
 
     def __init__(
@@ -66,22 +73,53 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         *,
         seed: int = 0,
         shuffle: bool = True,
-        remainder: Literal["keep", "pad", "drop"] = "keep",
+        remainder: Remainder = "keep",
         groups: Iterable[Any] | None = None,
         process_group: Group = None,
     ) -> None:
         if remainder not in _REMAINDERS:
             raise ValueError(f"remainder is {remainder!r}, but must be one of {_REMAINDERS}")
-        self.examples = _unsigned("examples", examples)
-        self.batch = _unsigned("batch", batch)
-        self.seed = _unsigned("seed", seed)
-        self.shuffle = bool(shuffle)
-        self.remainder = remainder
-        self.groups = [] if groups is None else _numbered(groups)
+        self._examples = _unsigned("examples", examples)
+        self._batch = _unsigned("batch", batch)
+        self._seed = _unsigned("seed", seed)
+        self._shuffle = bool(shuffle)
+        self._remainder = remainder
+        self._groups = () if groups is None else tuple(_numbered(groups))
         self.process_group = process_group
+        """The ranks that share each batch, read at each pass. None means all."""
         self._order = self._make_order()
         self._seeks = 0
         self._seek(Position(0, 0))
+
+    @property
+    def examples(self) -> int:
+        """How many there are. They are numbered from 0."""
+        return self._examples
+
+    @property
+    def batch(self) -> int:
+        """The examples of a step, over all ranks."""
+        return self._batch
+
+    @property
+    def seed(self) -> int:
+        """With the epoch, it decides the order."""
+        return self._seed
+
+    @property
+    def shuffle(self) -> bool:
+        """Whether each epoch has a new order."""
+        return self._shuffle
+
+    @property
+    def remainder(self) -> Remainder:
+        """Whether a short last batch is kept, padded with repeats or dropped."""
+        return self._remainder
+
+    @property
+    def groups(self) -> tuple[int, ...]:
+        """A number for each example's label. Empty without groups."""
+        return self._groups
 
     def _make_order(self) -> Order:
         remainder = _REMAINDERS.index(self.remainder)
@@ -131,6 +169,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
             yield share
 
     def __iter__(self) -> Iterator[Share]:
+        """This rank's share of each batch of the next pass."""
         # A generator, since a DataLoader with workers makes an iterator that it never uses.
         yield from self._pass_from(self._begin_pass())
 
@@ -140,16 +179,22 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     @property
     def epoch(self) -> int:
-        """Of the next pass."""
+        """The epoch of the next pass, from 0."""
         return self._next_pass.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Never needed. A sampler that is about to resume within that epoch still does."""
+        """Makes the next pass that epoch's. A loop that takes the epochs in order needs no call.
+
+        A sampler that is about to resume within that epoch still does.
+        """
         if _unsigned("epoch", epoch) != self.epoch:
             self._seek(Position(operator.index(epoch), 0))
 
     def state_dict(self, taken: int | None = None) -> dict[str, Any]:
-        """The place after `taken` batches of the last pass, which a Loader counts for you."""
+        """The place after `taken` batches of the last pass, which a Loader counts for you.
+
+        Raises ValueError if nothing has counted them, or if the pass has fewer.
+        """
         taken = self._taken if taken is None else _unsigned("taken", taken)
         if taken is None:
             raise ValueError(
@@ -163,7 +208,10 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         return {"fingerprint": f"{self._order.fingerprint():016x}", **position._asdict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass goes on from there, on any number of ranks."""
+        """The next pass goes on from there, on any number of ranks.
+
+        Raises ValueError, and stays where it is, unless a sampler with these options gave `state`.
+        """
         for key in ("fingerprint", *Position._fields):
             if key not in state:
                 raise ValueError(f'this is not the state of a sampler: it has no "{key}"')

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -19,13 +19,18 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from ._data import Data
 
 
-class CheckResult(NamedTuple):
+@dataclass(frozen=True)
+class CheckResult:
+    """The verdict of one of run_checks()'s checks, the same on all ranks."""
+
     name: str
     """One of gradients, sampler, units, state and performance."""
     passed: bool
+    """False if the check found a fault."""
     detail: str
     """One line: what was compared, or what is wrong and its likely cause."""
     figures: dict[str, float]
+    """What was measured, by names in snake_case."""
 
 
 def whole(tensor: torch.Tensor) -> torch.Tensor:
