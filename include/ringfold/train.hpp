@@ -1,4 +1,9 @@
 // The data-parallel trainer, in libringfold_train. docs/trainer.md is its guide.
+//
+// Failures are thrown as ringfold::Error: invalid_argument for a bad argument or a call out of
+// turn, mismatch for ranks that differ, and in a collective call whatever the group throws. Unless
+// a comment says otherwise, arguments are copied or used only during the call, and callbacks run on
+// the caller's thread. Options and reports are plain values.
 #pragma once
 
 #include "ringfold/ringfold.hpp"

@@ -14,6 +14,7 @@
 
 namespace ringfold::train {
 
+// What to check, and how. All ranks give the same options.
 struct CheckOptions {
   TrainerOptions trainer;
   SamplerOptions sampler;
@@ -32,12 +33,14 @@ struct CheckOptions {
   int max_epochs = 10;
 };
 
+// One measurement of a check.
 struct Figure {
   // In snake_case, with its unit if it has one: "examples_per_second".
   std::string name;
   double value = 0;
 };
 
+// The verdict of one check. A fault in the training is reported here, and not thrown.
 struct CheckResult {
   // "gradients", "sampler", "units", "state" or "performance".
   std::string name;

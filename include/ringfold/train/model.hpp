@@ -13,6 +13,7 @@
 
 namespace ringfold::train {
 
+// A tensor that is trained. It points into the caller's memory, which no other tensor may share.
 struct Parameter {
   // Unique among the parameters and buffers: 1 to 256 printable ASCII characters.
   std::string name;
@@ -62,13 +63,16 @@ struct Tally {
 };
 
 // One forward and backward pass over one micro-batch. It lasts for one call of a Backward, and is
-// for that call's thread. Parameters are numbered as in the Model.
+// for that call's thread. Parameters are numbered as in the Model. A number outside it, or a
+// gradient that is used or marked after it was marked, throws ErrorCode::invalid_argument.
 class RINGFOLD_API Pass {
  public:
-  // Never empty if the step has a sampler, and always empty if it has none.
+  // Never empty if the step has a sampler, and always empty if it has none. The span lasts as long
+  // as the pass.
   virtual std::span<const std::uint64_t> examples() const = 0;
   // Counts this rank's passes of the step from 0.
   virtual int index() const = 0;
+  // A power of two, the same for all passes of a step.
   virtual float loss_scale() const = 0;
 
   // Where to write the gradient of loss_scale() times the Tally's loss. It has the trainer's
@@ -97,7 +101,8 @@ class RINGFOLD_API Pass {
   static void require_type(const Buffer& gradient, DataType type);
 };
 
-// The model's forward and backward pass. It must not change the parameters.
+// The model's forward and backward pass. It must not change the parameters or make a collective
+// call of the trainer. What it throws fails the step.
 using Backward = std::function<Tally(Pass&)>;
 
 }  // namespace ringfold::train

@@ -1,4 +1,5 @@
 // How to train. All ranks give the same options. docs/trainer.md has the formulas.
+// The Trainer's constructor checks them, and throws ErrorCode::invalid_argument for bad ones.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +19,7 @@ enum class Combine : std::uint8_t {
 
 enum class OptimizerKind : std::uint8_t { sgd, adamw, lars, lamb };
 
+// The rule of an update. Fields for other kinds have no effect, but must be in range.
 struct Optimizer {
   OptimizerKind kind = OptimizerKind::adamw;
   double weight_decay = 0;
@@ -34,6 +36,7 @@ struct Optimizer {
 // How the rate falls, from the end of the warm-up to Schedule::total_steps.
 enum class Decay : std::uint8_t { none, linear, cosine };
 
+// The learning rate, as a function of the number of updates.
 struct RINGFOLD_API Schedule {
   double learning_rate = 1e-3;
   // The linear scaling rule: the rate was chosen for a global batch of `base_batch`, and is
@@ -53,6 +56,7 @@ struct RINGFOLD_API Schedule {
   double rate(std::uint64_t updates) const noexcept;
 };
 
+// What the model multiplies its loss by, so that small 16-bit gradients are not rounded to 0.
 struct LossScale {
   // A power of two, from 2^-24 to 2^24. A changing scale stays in that range.
   float initial = 1;

@@ -52,7 +52,8 @@ struct RINGFOLD_API Batch {
   std::uint64_t dropped = 0;
 
   // One of `parts` nearly equal runs of `examples`, such as a rank's. It may be empty. The shares
-  // k·p to k·p + k - 1 of k·n make up share p of n. Throws unless 0 <= part < parts.
+  // k·p to k·p + k - 1 of k·n make up share p of n. The span points into `examples`. Throws
+  // ErrorCode::invalid_argument unless 0 <= part < parts.
   std::span<const std::uint64_t> share(int part, int parts) const;
 };
 
@@ -62,8 +63,11 @@ struct RINGFOLD_API Batch {
 class RINGFOLD_API Sampler {
  public:
   // Throws ErrorCode::invalid_argument if the options give no batch or contradict each other.
+  // This, seek() and next() throw out_of_memory if an epoch's order does not fit. A copy goes on by
+  // itself, and a moved-from sampler may only be destroyed or assigned to.
   explicit Sampler(SamplerOptions options);
 
+  // The sampler's own copy, which lasts as long as it does.
   const SamplerOptions& options() const noexcept { return options_; }
   // Equal for samplers with equal options, in every release.
   std::uint64_t fingerprint() const noexcept { return fingerprint_; }

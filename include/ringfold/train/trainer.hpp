@@ -23,6 +23,7 @@ enum class Outcome : std::uint8_t {
   no_data,    // No rank had a pass.
 };
 
+// What one step did.
 struct StepReport {
   // These are the same on all ranks.
   Outcome outcome = Outcome::updated;
@@ -79,8 +80,9 @@ class RINGFOLD_API Trainer {
   // Gives every rank the parameters and buffers of rank 0. The model's memory must outlive the
   // trainer, and only the trainer may change the parameters. Bad options, or ranks that differ in
   // options or model, throw on all ranks. The group is one of the context's, and is the trainer's
-  // alone during a step.
+  // alone during a step. The trainer keeps a share in both.
   Trainer(const Context& context, Communicator group, Model model, const TrainerOptions& options);
+  // These three are not collective. A moved-from trainer may only be destroyed or assigned to.
   Trainer(Trainer&& other) noexcept;
   Trainer& operator=(Trainer&& other) noexcept;
   ~Trainer();
@@ -103,13 +105,18 @@ class RINGFOLD_API Trainer {
   StepReport step(int passes, const Backward& backward);
 
   // Rank 0 writes a safetensors file. Whatever happens, `path` holds the old file or the whole new
-  // one. A failure is thrown on all ranks, and training can go on. The sampler may be null.
+  // one. A failure is thrown on all ranks, and training can go on: ErrorCode::system if the file
+  // cannot be written, invalid_argument for bad notes or a path that is no regular file. The
+  // sampler may be null.
   void save(const std::string& path, const Sampler* sampler, const Notes& notes = {});
 
   // Rank 0 reads it, whatever ranks and sharding wrote it. A file that is damaged, newer, or for
   // another model, kind of optimizer or sampler is refused on all ranks, and nothing changes. So is
   // a reproducible run's file in one with other micro_batches or another gradient_type. All
   // options stay this trainer's. With a null sampler the file's position is ignored.
+  //
+  // The code is ErrorCode::system for a file that cannot be opened or read, unsupported for a newer
+  // one, and invalid_argument for any other refusal. Returns the file's notes, on all ranks.
   Notes load(const std::string& path, Sampler* sampler);
 
   // Moves to the ranks that are left after a failure, as Communicator::shrink() gives them. All get
@@ -130,6 +137,7 @@ class RINGFOLD_API Trainer {
   // parameters side by side. Zeros before the first step, and after regroup().
   std::vector<float> last_gradient();
 
+  // The same on all ranks.
   Traffic traffic();
 
   // Steps that ended in an update, those before a checkpoint included.
@@ -138,6 +146,7 @@ class RINGFOLD_API Trainer {
   float loss_scale() const noexcept;
   // Of the bits of this rank's parameters. The function is the same in every release.
   std::uint64_t parameters_hash() const noexcept;
+  // As of now: with sharded gradients, a step may raise it.
   Memory memory() const noexcept;
 
  private:
