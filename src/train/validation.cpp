@@ -14,6 +14,9 @@
 namespace ringfold::train::detail {
 namespace {
 
+// A value outside the enum has no size.
+bool is_numeric(DataType type) { return type != DataType::opaque && size_of(type) != 0; }
+
 bool is_trainable(DataType type) { return is_floating(type) && type != DataType::float64; }
 
 bool is_addressable(const ConstBuffer& buffer) {
@@ -139,7 +142,7 @@ class TensorList {
             "a name has 1 to 256 printable ASCII characters, unlike that of tensor {}",
             names_.size());
     require(names_.insert(name).second, "the model has two tensors named '{}'", name);
-    require(values.type < DataType::opaque && values.element_bytes == size_of(values.type),
+    require(is_numeric(values.type) && values.element_bytes == size_of(values.type),
             "'{}' has no numeric type", name);
     require(values.count < std::size_t{1} << 48, "'{}' has {} elements", name, values.count);
     require(is_addressable(values), "'{}' is null or not aligned for its type", name);
