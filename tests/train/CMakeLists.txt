@@ -1,8 +1,12 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+
 ringfold_add_test(
   train
   SOURCES checkpoint_test.cpp checks_test.cpp optimizer_test.cpp regroup_test.cpp
-          sampler_test.cpp toy.cpp trainer_test.cpp
-  USES ringfold::train)
+          released_checkpoints_test.cpp sampler_test.cpp toy.cpp trainer_test.cpp
+  USES ringfold::train nlohmann_json::nlohmann_json)
+set_source_files_properties(released_checkpoints_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  RINGFOLD_RELEASED_CHECKPOINTS="${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")
 
 if(TARGET ringfold_simulated_platform)
   ringfold_add_test(train_device SOURCES device_test.cpp LABEL cuda-sim

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "tests/support/catch.hpp"
+#include "tests/train/files.hpp"
 #include "tests/train/toy.hpp"
 
 namespace {
@@ -29,25 +30,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace train;
-
-class Folder {
- public:
-  Folder() { EXPECT(::mkdtemp(path_.data()) != nullptr); }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() { fs::remove_all(path_); }
-
-  std::string operator/(const std::string& name) const { return path_ + "/" + name; }
-  long files() const { return std::distance(fs::directory_iterator(path_), {}); }
-
- private:
-  std::string path_ = fs::temp_directory_path() / "ringfold-checkpoint-XXXXXX";
-};
-
-std::string contents(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
 
 void write(const std::string& path, const std::string& bytes) {
   fs::remove(path);
