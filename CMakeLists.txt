@@ -5,11 +5,15 @@ project(ringfold VERSION 0.1.0 LANGUAGES C CXX
 option(RINGFOLD_BUILD_TOOLS "Build the ringfold command" ${PROJECT_IS_TOP_LEVEL})
 option(RINGFOLD_BUILD_TESTS "Build the tests and the manual's examples" OFF)
 option(RINGFOLD_BUILD_BENCHMARKS "Build bench/" OFF)
+option(RINGFOLD_CUDA "Build the CUDA module if there is a toolkit" ON)
+option(RINGFOLD_MPI "Build the mpi transport and the drop-in if there is an MPI" ON)
+option(RINGFOLD_UCX "Build the ucx transport if there are UCX's headers" ON)
 option(RINGFOLD_WERROR "Treat warnings as errors" OFF)
 set(RINGFOLD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
 include(GNUInstallDirs)
 include(tools/cmake/Compile.cmake)
+include(tools/cmake/Summary.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -33,6 +37,11 @@ foreach(part cli cuda mpi nccl pmix transport_mpi transport_ucx)
     add_dependencies(ringfold_product ringfold_${part})
   endif()
 endforeach()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(tools/cmake/Package.cmake)
+endif()
+ringfold_print_summary()
 
 if(RINGFOLD_BUILD_TESTS)
   enable_testing()

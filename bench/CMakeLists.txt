@@ -21,7 +21,7 @@ endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
-if(MPI_CXX_FOUND)
+if(MPI_CXX_FOUND AND TARGET ringfold_mpi AND RINGFOLD_BUILD_TOOLS)
   add_subdirectory(peers)
 
   add_executable(metered_mpi metered_mpi.cpp ${PROJECT_SOURCE_DIR}/tests/cluster/meter.cpp)

@@ -1,5 +1,4 @@
 ringfold_add_test(adapters SOURCES abi_test.cpp USES ringfold::ringfold)
-target_compile_definitions(adapters_test PRIVATE NM="${CMAKE_NM}" LIBRARY="$<TARGET_FILE:ringfold>")
 
 # add_c_test(name CASE...): a C99 program whose argument names the case to run.
 function(add_c_test name)
@@ -16,6 +15,7 @@ function(add_c_test name)
   endforeach()
 endfunction()
 
-add_c_test(c_program environment unique_id store requests errors handles struct_sizes refusal_order)
+add_c_test(c_program environment unique_id store requests errors handles struct_sizes refusal_order
+           skipped_call)
 add_c_test(c_calls blocking started reductions messages groups memory refusals hosts shrinking
            recorder)

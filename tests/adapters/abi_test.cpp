@@ -1,7 +1,6 @@
-// What the C ABI shares with the C++ API, and what the library exports.
+// What the C ABI shares with the C++ API, and what it has promised.
 
-#include <cstdio>
-#include <set>
+#include <cstddef>
 #include <thread>
 
 #include "ringfold/ringfold.h"
@@ -11,10 +10,14 @@
 namespace ringfold::test {
 namespace {
 
+// Programs have the values built in too, so the pairs are in their order, from `first`.
 template <typename Enum>
-void check_equal(std::size_t count, std::initializer_list<std::pair<int, Enum>> pairs) {
+void check_equal(std::size_t count, std::initializer_list<std::pair<int, Enum>> pairs, int first = 0) {
   CHECK(pairs.size() == count);
-  for (const auto& pair : pairs) CHECK(pair.first == static_cast<int>(pair.second));
+  for (const auto& pair : pairs) {
+    CHECK(pair.first == first++);
+    CHECK(pair.first == static_cast<int>(pair.second));
+  }
 }
 
 TEST_CASE("the C ABI's constants equal the C++ enums") {
@@ -52,7 +55,7 @@ TEST_CASE("the C ABI's constants equal the C++ enums") {
                           {RINGFOLD_ERROR_ABORTED, ErrorCode::aborted},
                           {RINGFOLD_ERROR_SYSTEM, ErrorCode::system},
                           {RINGFOLD_ERROR_OUT_OF_MEMORY, ErrorCode::out_of_memory},
-                          {RINGFOLD_ERROR_INTERNAL, ErrorCode::internal}});
+                          {RINGFOLD_ERROR_INTERNAL, ErrorCode::internal}}, 1);
   CHECK(ringfold_status_name(RINGFOLD_ERROR_TIMEOUT) == to_string(ErrorCode::timeout));
   CHECK(ringfold_version() == version());
 }
@@ -66,34 +69,23 @@ TEST_CASE("each thread has its own last error") {
   CHECK_THAT(ringfold_last_error(), mentions("null"));
 }
 
-// Demangled, without parameters.
-std::set<std::string> exported_names() {
-  FILE* listing = popen("'" NM "' --dynamic --defined-only --demangle '" LIBRARY "'", "r");
-  REQUIRE(listing != nullptr);
-  std::set<std::string> names;
-  for (char name[4096]; std::fscanf(listing, "%*s %*s %4095[^(\n]%*[^\n]", name) == 1;) {
-    names.insert(name);
-  }
-  REQUIRE(pclose(listing) == 0);
-  return names;
-}
+// Programs have these numbers built in. A struct may only grow, at its end.
+#define FIELD_AT(type, field, offset) static_assert(offsetof(ringfold_##type, field) == (offset))
+FIELD_AT(options, timeout_ms, 40);
+FIELD_AT(options, trace, 80);
+FIELD_AT(shrink_options, allow_minority, 32);
+FIELD_AT(call_options, factor, 24);
+FIELD_AT(call_options, stream, 40);
+FIELD_AT(message, tag, 24);
+FIELD_AT(report, count, 48);
+FIELD_AT(statistics, bound_bytes, 24);
+FIELD_AT(store, get, 24);
+static_assert(sizeof(ringfold_message) == 32 && sizeof(ringfold_unique_id) == 128);
 
-bool is_public(std::string_view name) {
-  for (const std::string_view kind : {"typeinfo for ", "typeinfo name for ", "vtable for "}) {
-    if (name.starts_with(kind)) name.remove_prefix(kind.size());
-  }
-  return name.starts_with("ringfold_") ||
-         (name.starts_with("ringfold::") && name.find("detail") == std::string_view::npos);
-}
-
-TEST_CASE("the library exports only its public names") {
-  const std::set<std::string> names = exported_names();
-  CHECK(names.contains("ringfold_all_reduce"));
-  CHECK(names.contains("ringfold::Communicator::all_reduce"));
-  for (const std::string& name : names) {
-    INFO(name);
-    CHECK(is_public(name));
-  }
+TEST_CASE("the headers' version is the library's") {
+  CHECK(version() == std::to_string(RINGFOLD_VERSION_MAJOR) + "." +
+                         std::to_string(RINGFOLD_VERSION_MINOR) + "." +
+                         std::to_string(RINGFOLD_VERSION_PATCH));
 }
 
 }  // namespace

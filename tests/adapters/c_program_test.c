@@ -290,6 +290,16 @@ static void refusal_order(int rank, int size) {
   CHECK_OK(ringfold_comm_destroy(world));
 }
 
+static void skipped_call(int rank, int size) {
+  ringfold_comm world = join(rank, size);
+  int32_t data[1] = {1};
+  CHECK_OK(ringfold_comm_skip(world));
+  CHECK_OK(sum(world, data, 1, NULL, NULL));
+  if (rank == 0) CHECK_OK(ringfold_comm_skip(world));
+  CHECK_FAILS(sum(world, data, 1, NULL, NULL), RINGFOLD_ERROR_MISMATCH, "refused");
+  CHECK_OK(ringfold_comm_destroy(world));
+}
+
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
@@ -302,7 +312,8 @@ int main(int argc, char** argv) {
                {"errors", errors, 2},
                {"handles", handles, 2},
                {"struct_sizes", struct_sizes, 2},
-               {"refusal_order", refusal_order, 2}};
+               {"refusal_order", refusal_order, 2},
+               {"skipped_call", skipped_call, 2}};
   master_port = free_port();
   for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; ++i) {
     if (strcmp(argv[1], cases[i].name) != 0) continue;

@@ -206,7 +206,7 @@ target_compile_definitions(dropin_other_transport PRIVATE RINGFOLD_MPI_LIBRARY="
                                                           OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(dropin_other_transport PRIVATE ringfold_bootstrap ringfold_base)
 target_link_options(dropin_other_transport PRIVATE
-                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map)
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/module.map)
 set_target_properties(dropin_other_transport PROPERTIES OUTPUT_NAME ringfold_transport_mpi
                                                         LIBRARY_OUTPUT_DIRECTORY ${folder}/ringfold)
 # Most of the time to compile them goes on headers.

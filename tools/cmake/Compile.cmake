@@ -26,6 +26,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_C_FLAGS_SANITIZE "-O1 -g1 -fno-omit-frame-pointer")
 set(CMAKE_CXX_FLAGS_SANITIZE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
 
+# A parent project may have no build type.
+add_compile_options($<$<CONFIG:>:-O2>)
 # A fused multiply-add would make the bits of a result depend on the instruction set.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
@@ -56,7 +58,7 @@ function(ringfold_add_module name)
   set(target ringfold_${name})
   add_library(${target} MODULE ${module_SOURCES})
   target_link_libraries(${target} PRIVATE ${module_USES} ringfold_base)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/module.map)
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                              $<TARGET_FILE_DIR:ringfold>/ringfold)
   install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfold)

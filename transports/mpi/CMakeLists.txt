@@ -1,6 +1,8 @@
-find_package(MPI 3.0 QUIET COMPONENTS C)
-if(NOT MPI_C_FOUND)
-  message(STATUS "ringfold: no MPI (libopenmpi-dev), so the mpi transport is left out")
+if(RINGFOLD_MPI)
+  find_package(MPI 3.0 QUIET COMPONENTS C)
+endif()
+if(NOT RINGFOLD_MPI OR NOT MPI_C_FOUND)
+  ringfold_summarize(MPI OFF "needs RINGFOLD_MPI and an MPI (libopenmpi-dev)")
   return()
 endif()
 
@@ -8,12 +10,13 @@ endif()
 set(library ${MPI_C_LIBRARIES})
 list(FILTER library INCLUDE REGEX "/libmpi(ch|_[a-z]+)?\\.so[.0-9]*$")
 if(NOT library)
-  message(STATUS "ringfold: MPI is not a shared library, so the mpi transport is left out")
+  ringfold_summarize(MPI OFF "needs an MPI that is a shared library")
   return()
 endif()
 list(GET library 0 library)
 file(REAL_PATH ${library} library)
 string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" library ${library})
+ringfold_summarize(MPI ON "${library}")
 
 ringfold_add_transport(mpi SOURCES buffer.cpp exchange.cpp library.cpp link.cpp module.cpp post.cpp
                                    posts.cpp transport.cpp

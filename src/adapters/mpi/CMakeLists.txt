@@ -33,7 +33,7 @@ function(ringfold_add_mpi_drop_in target directory)
                          CXX_VISIBILITY_PRESET default LINK_DEPENDS ${here}/front/exports.map)
 
   target_link_libraries(${target}_body PRIVATE ringfold::ringfold)
-  target_link_options(${target}_body PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map)
+  target_link_options(${target}_body PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/cmake/module.map)
   # As in libringfold: vector loads of fields that were just stored one by one would stall.
   target_compile_options(${target}_body PRIVATE -fno-tree-slp-vectorize)
   set_target_properties(

@@ -1,7 +1,7 @@
 # libnccl.so.2: NCCL's C API over ringfold's public one, built against NVIDIA's own header.
 
 if(NOT RINGFOLD_CUDA_FOUND)
-  message(STATUS "NCCL adapter: off (it needs the CUDA module)")
+  ringfold_summarize("NCCL's API" OFF "needs CUDA")
   return()
 endif()
 find_path(RINGFOLD_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "Where nccl.h is")
@@ -11,10 +11,10 @@ if(EXISTS ${RINGFOLD_NCCL_INCLUDE_DIR}/nccl.h)
   string(REGEX MATCH "[0-9]+" version "${line}")
 endif()
 if(NOT version GREATER_EQUAL 22800)
-  message(STATUS "NCCL adapter: off (it needs nccl.h 2.28 or later; set RINGFOLD_NCCL_INCLUDE_DIR)")
+  ringfold_summarize("NCCL's API" OFF "needs nccl.h 2.28 or later; set RINGFOLD_NCCL_INCLUDE_DIR")
   return()
 endif()
-message(STATUS "NCCL adapter: on, with ${RINGFOLD_NCCL_INCLUDE_DIR}/nccl.h")
+ringfold_summarize("NCCL's API" ON "${RINGFOLD_NCCL_INCLUDE_DIR}/nccl.h")
 
 add_library(ringfold_nccl_header INTERFACE)
 target_include_directories(ringfold_nccl_header SYSTEM INTERFACE ${RINGFOLD_NCCL_INCLUDE_DIR})

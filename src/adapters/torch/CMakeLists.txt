@@ -3,6 +3,7 @@
 
 option(RINGFOLD_TORCH "Build the PyTorch backend, against the PyTorch of Python_EXECUTABLE" OFF)
 if(NOT RINGFOLD_TORCH)
+  ringfold_summarize(PyTorch OFF "pip builds it: see docs/pytorch.md")
   return()
 endif()
 
@@ -14,7 +15,7 @@ if(failed)
                       "use. Install it first, and give pip --no-build-isolation.\n${complaint}")
 endif()
 cmake_language(EVAL CODE "${torch_facts}")
-message(STATUS "PyTorch backend: on, for PyTorch ${RINGFOLD_TORCH_VERSION}")
+ringfold_summarize(PyTorch ON "${RINGFOLD_TORCH_VERSION}")
 
 add_library(ringfold_pytorch INTERFACE)
 target_include_directories(ringfold_pytorch SYSTEM INTERFACE ${RINGFOLD_TORCH_INCLUDE_DIRS}

@@ -1,0 +1,20 @@
+# What a configuration builds, and why it leaves out the rest.
+
+# ringfold_summarize(part ON|OFF detail)
+function(ringfold_summarize part is_on detail)
+  string(SUBSTRING "${part}:                    " 0 20 label)
+  set(state "off  ")
+  if(is_on)
+    set(state "on   ")
+  endif()
+  set_property(GLOBAL APPEND_STRING PROPERTY ringfold_summary "\n  ${label}${state}${detail}")
+endfunction()
+
+function(ringfold_print_summary)
+  get_property(lines GLOBAL PROPERTY ringfold_summary)
+  set(level STATUS)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(level NOTICE)
+  endif()
+  message(${level} "ringfold ${PROJECT_VERSION}, with the shm and tcp transports:${lines}")
+endfunction()
