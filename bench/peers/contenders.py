@@ -69,7 +69,10 @@ def _compile(prefix: Path, headers: Path) -> Path:
         sources = [SOURCES / f"{name}.cpp" for name in ("contender", "workload", "mpi_library")]
         _run(
             *(os.environ.get("CXX", "c++"), "-std=c++20", "-O3", "-DOMPI_SKIP_MPICXX"),
-            *("-DMPICH_SKIP_MPICXX", f"-I{headers}/include", *sources, "-o", program),
+            "-DMPICH_SKIP_MPICXX",
+            f"-I{headers}/include",
+            *sources,
+            *("-o", str(program)),
             *(f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"),
         )
     return program

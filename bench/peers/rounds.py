@@ -11,7 +11,7 @@ from .job import Job, Sample
 # Reading the clock costs as much as a tiny call, so calls up to this size are timed in batches.
 _LARGEST_BATCHED = 16 << 10
 _BATCH_MICROSECONDS = 100
-# Ranks that take turns on a core leave a barrier far apart, which must not pass for the calls' time.
+# Ranks that take turns on a core leave a barrier far apart, which is none of the calls' time.
 _FEWEST_IN_BATCH = 32
 _TURN_MICROSECONDS = 4000
 # Beyond this no cache holds the buffers, so a turn needs no batch to warm it.

@@ -8,6 +8,7 @@
 #include "engine/executor/executor.hpp"
 #include "engine/executor/selector.hpp"
 #include "engine/roster.hpp"
+#include "ringfold/request.hpp"
 
 namespace ringfold::detail {
 

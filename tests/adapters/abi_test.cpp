@@ -12,7 +12,8 @@ namespace {
 
 // Programs have the values built in too, so the pairs are in their order, from `first`.
 template <typename Enum>
-void check_equal(std::size_t count, std::initializer_list<std::pair<int, Enum>> pairs, int first = 0) {
+void check_equal(std::size_t count, std::initializer_list<std::pair<int, Enum>> pairs,
+                 int first = 0) {
   CHECK(pairs.size() == count);
   for (const auto& pair : pairs) {
     CHECK(pair.first == first++);
@@ -55,7 +56,8 @@ TEST_CASE("the C ABI's constants equal the C++ enums") {
                           {RINGFOLD_ERROR_ABORTED, ErrorCode::aborted},
                           {RINGFOLD_ERROR_SYSTEM, ErrorCode::system},
                           {RINGFOLD_ERROR_OUT_OF_MEMORY, ErrorCode::out_of_memory},
-                          {RINGFOLD_ERROR_INTERNAL, ErrorCode::internal}}, 1);
+                          {RINGFOLD_ERROR_INTERNAL, ErrorCode::internal}},
+                         1);
   CHECK(ringfold_status_name(RINGFOLD_ERROR_TIMEOUT) == to_string(ErrorCode::timeout));
   CHECK(ringfold_version() == version());
 }

@@ -221,7 +221,7 @@ Trial::Trial(Spec spec, const Placing& placing, const Communicator& group)
   const bool even = !spec_.form.uneven;                                                          \
   switch (spec_.form.kind) {                                                                     \
     case Kind::all_reduce: return group_.all_reduce##suffix(input, output, reduction_, options); \
-    case Kind::reduce: return group_.reduce##suffix(input, output, root, reduction_, options);   \
+    case Kind::reduce: return group_.reduce##suffix(input, output, reduction_, root, options);   \
     case Kind::reduce_scatter:                                                                   \
       return even ? group_.reduce_scatter##suffix(input, output, reduction_, options)            \
                   : group_.reduce_scatter_v##suffix(input, output, inputs, reduction_, options); \
