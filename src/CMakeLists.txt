@@ -22,8 +22,16 @@ set_target_properties(ringfold PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
 # A small call passes through several files, so they are optimised together at link time. Fields
 # that were stored one by one and are then loaded as a vector stall the processor, which
 # doubles the cost of a small call.
+include(CheckIPOSupported)
+if(NOT DEFINED RINGFOLD_HAS_LTO)
+  check_ipo_supported(RESULT has_lto LANGUAGES CXX)
+  set(RINGFOLD_HAS_LTO ${has_lto} CACHE INTERNAL "")
+endif()
+if(NOT RINGFOLD_HAS_LTO)
+  ringfold_summarize("Link-time tuning" OFF "small calls are slower; Clang needs its llvm-ar")
+endif()
 foreach(target ringfold ringfold_engine)
-  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${RINGFOLD_HAS_LTO})
   target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt)
 endforeach()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -174,7 +174,7 @@ RINGFOLD_API const char* ringfold_status_name(ringfold_status status);
 /* The message of this thread's last failed call, valid until its next; "" if there was none. */
 RINGFOLD_API const char* ringfold_last_error(void);
 /* The world rank that it blames, or -1. */
-RINGFOLD_API int ringfold_last_error_rank(void);
+RINGFOLD_API int ringfold_last_error_culprit(void);
 
 RINGFOLD_API ringfold_status ringfold_unique_id_create(const ringfold_options* options,
                                                        ringfold_unique_id* id);

@@ -19,7 +19,8 @@ set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
 target_link_options(ringfold_train PRIVATE LINKER:--version-script=${exports}
                     LINKER:--exclude-libs=$<TARGET_FILE_NAME:ringfold_train_kernels>)
 set_target_properties(ringfold_train PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                      EXPORT_NAME train LINK_DEPENDS ${exports} INSTALL_RPATH "$ORIGIN")
+                      EXPORT_NAME train LINK_DEPENDS ${exports}
+                      INSTALL_RPATH "$ORIGIN;${CMAKE_INSTALL_RPATH}")
 
 # Optimising the JSON library takes longer than it could ever save.
 set_source_files_properties(safetensors_header.cpp PROPERTIES COMPILE_OPTIONS -O0)

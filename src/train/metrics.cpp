@@ -36,7 +36,7 @@ void validate(const std::vector<Table>& tables) {
 
 }  // namespace
 
-Metrics gather_metrics(Communicator& group, std::span<const std::uint64_t> examples,
+Metrics gather_metrics(Communicator group, std::span<const std::uint64_t> examples,
                        std::span<const double> values, std::size_t width) {
   return detail::allocating([&] {
     const Table own{examples.size(), values.size(), width};

@@ -156,7 +156,7 @@ static void shrinking(int rank) {
   options.exclude = &middle;
   if (rank == middle) {
     CHECK(ringfold_comm_shrink(copy, NULL, &rest) == RINGFOLD_ERROR_ABORTED);
-    CHECK(ringfold_last_error_rank() == middle);
+    CHECK(ringfold_last_error_culprit() == middle);
   } else {
     const int* ranks = NULL;
     CHECK_OK(ringfold_comm_shrink(copy, &options, &rest));

@@ -149,7 +149,7 @@ static void check_bad_options(void) {
 }
 
 static void errors(int rank, int size) {
-  CHECK(strcmp(ringfold_last_error(), "") == 0 && ringfold_last_error_rank() == -1);
+  CHECK(strcmp(ringfold_last_error(), "") == 0 && ringfold_last_error_culprit() == -1);
   CHECK(strcmp(ringfold_status_name(RINGFOLD_OK), "ok") == 0);
   CHECK(strcmp(ringfold_status_name(-7), "invalid") == 0);
   check_bad_options();
@@ -158,7 +158,7 @@ static void errors(int rank, int size) {
   int32_t data[2] = {0};
   ringfold_request request = (ringfold_request)data;
   CHECK_REFUSED(sum(world, NULL, 2, NULL, &request), "null");
-  CHECK(request == NULL && ringfold_last_error_rank() == -1);
+  CHECK(request == NULL && ringfold_last_error_culprit() == -1);
   /* The low byte of each is valid. */
   CHECK_REFUSED(ringfold_all_reduce(world, data, data, 2, 256, RINGFOLD_SUM, NULL, NULL), "type");
   CHECK_REFUSED(ringfold_all_reduce(world, data, data, 2, RINGFOLD_INT32, -256, NULL, NULL),
@@ -171,7 +171,7 @@ static void errors(int rank, int size) {
     CHECK_OK(sum(world, data, 2, &brief, &request));
     CHECK_FAILS(ringfold_request_wait(request), RINGFOLD_ERROR_TIMEOUT, "rank 1");
     CHECK_FAILS(ringfold_request_test(request, &finished), RINGFOLD_ERROR_TIMEOUT, "rank 1");
-    CHECK(finished && ringfold_last_error_rank() == 1);
+    CHECK(finished && ringfold_last_error_culprit() == 1);
     CHECK_OK(ringfold_request_destroy(request));
   }
   meet(size);

@@ -25,6 +25,7 @@ function(add_double name file_name)
 endfunction()
 add_double(gpu_driver cuda)
 add_double(profiler profiler)
+add_double(stall stall)
 
 # The functions below use the variables `family`, `folder`, `drop_in`, `mpiexec` and `environment`.
 
@@ -75,6 +76,7 @@ function(test_c)
       two_hosts copies pending_send)
   job("errors go to the error handler" memory 3 ${run} bad_arguments mismatch lone_failure)
   job("a timeout can be asked for" memory 2 *:RINGFOLD_TIMEOUT=8s ${run} late_rank)
+  loading("a timeout in start-up ends the job" stalled ${mpiexec} ${run} $<TARGET_FILE:dropin_stall>)
   job("after one rank's bad setting, all pass" memory 3 1:RINGFOLD_ALGORITHM=rung ${run} bad_setting)
   job("after unequal settings, all pass" memory 3 1:RINGFOLD_ALGORITHM=ring ${run} unequal_settings)
 

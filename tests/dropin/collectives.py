@@ -62,7 +62,7 @@ def finalize_together(*_):
         time.sleep(0.001)
 
 
-MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=finalize_together), True)
+MPI.COMM_WORLD.Set_attr(MPI.Comm.Create_keyval(delete_fn=finalize_together), True)
 
 with ThreadPoolExecutor(2) as pool:
     list(pool.map(use_every_collective, [world.Dup(), world.Dup()]))

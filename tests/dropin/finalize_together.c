@@ -29,8 +29,8 @@ static int meet(MPI_Comm comm, int key, void* folder, void* state) {
 void finalize_together(void) {
   char* folder = getenv("TEST_FOLDER");
   if (folder == NULL) return;
-  // MPI_COMM_SELF's attributes are deleted last to first.
+  // MPICH deletes these attributes after MPI_COMM_SELF's, from which ringfold polls MPI.
   int key = 0;
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, meet, &key, NULL);
-  MPI_Comm_set_attr(MPI_COMM_SELF, key, folder);
+  MPI_Comm_set_attr(MPI_COMM_WORLD, key, folder);
 }

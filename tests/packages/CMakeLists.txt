@@ -18,10 +18,10 @@ set(check ${CMAKE_CURRENT_SOURCE_DIR}/check_package ${PROJECT_BINARY_DIR})
 package_test("the tarball runs at any prefix" ${check} tarball)
 package_test("the .deb runs, and names what it needs" ${check} deb)
 package_test("FetchContent builds it unoptimised, with every module off" ${check} fetch_content)
-package_test("add_subdirectory builds it with every module" ${check} subdirectory)
+package_test("add_subdirectory builds every module, under a parent's odd flags" ${check} subdirectory)
 package_test("the source archive makes a wheel that runs" ${check} wheel)
 set_tests_properties("packages: the tarball runs at any prefix" "packages: the .deb runs, and names what it needs"
                      PROPERTIES RESOURCE_LOCK install_manifest)
 set_tests_properties("packages: FetchContent builds it unoptimised, with every module off" PROPERTIES COST 200)
-set_tests_properties("packages: add_subdirectory builds it with every module"
+set_tests_properties("packages: add_subdirectory builds every module, under a parent's odd flags"
                      "packages: the source archive makes a wheel that runs" PROPERTIES LABELS long)

@@ -9,7 +9,7 @@ namespace {
 TEST_CASE("verify writes a row for each collective, algorithm and size") {
   Shell shell(
       "ringfold verify --max-ranks 5 --collective all_reduce,broadcast --algorithm ring "
-      "--items 101 --json out.json");
+      "--count 101 --json out.json");
   REQUIRE(shell.wait() == 0);
   CHECK_THAT(shell.out(), mentions("5/5"));
   const auto rows = nlohmann::json::parse(shell.file("out.json")).at("rows");

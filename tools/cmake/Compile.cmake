@@ -28,8 +28,10 @@ set(CMAKE_CXX_FLAGS_SANITIZE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTI
 
 # A parent project may have no build type.
 add_compile_options($<$<CONFIG:>:-O2>)
-# A fused multiply-add would make the bits of a result depend on the instruction set.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# A fused multiply-add would make the bits of a result depend on the instruction set, and a parent's
+# -ffast-math would reorder sums.
+add_compile_options(-fno-fast-math -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+add_link_options(-fno-fast-math)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 sees an overlap in plain std::string concatenation.
   add_compile_options(-Wno-restrict)

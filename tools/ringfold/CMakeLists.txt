@@ -87,5 +87,5 @@ else()
 endif()
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ringfold_cli PROPERTIES OUTPUT_NAME ringfold
-                                              INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+                                              INSTALL_RPATH "$ORIGIN/${bin_to_lib};${CMAKE_INSTALL_RPATH}")
 install(TARGETS ringfold_cli)

@@ -113,7 +113,7 @@ std::string to_json(const VerifyResult& result) {
                     {"cases", row.cases},
                     {"fault", row.fault.empty() ? Json() : Json(row.fault)}});
   }
-  return dump({{"version", version()}, {"items", result.items}, {"rows", rows}});
+  return dump({{"version", version()}, {"count", result.items}, {"rows", rows}});
 }
 
 std::string to_json(const Prediction& prediction) {

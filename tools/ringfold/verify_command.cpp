@@ -122,9 +122,9 @@ std::string summary(std::span<const VerifyRow> rows) {
 int run(const Arguments& arguments) {
   const std::vector<Subject> subjects = parse_subjects(arguments);
   const std::vector<int> sizes = parse_group_sizes(arguments);
-  VerifyResult result{.items = arguments.size("--items").value_or(kDefaultItems)};
+  VerifyResult result{.items = arguments.size("--count").value_or(kDefaultItems)};
   if (result.items > kMostItems) {
-    throw usage_error(fmt::format("--items must be at most {}", kMostItems));
+    throw usage_error(fmt::format("--count must be at most {}", kMostItems));
   }
   std::optional<OutputFile> json;
   if (const auto path = arguments.text("--json")) json.emplace("--json", *path);
@@ -156,7 +156,7 @@ Command verify_command() {
                 {"--ranks", "N", "Prove only groups of N ranks"},
                 {"--collective", "NAMES", "Only these collectives, as a comma list"},
                 {"--algorithm", "NAMES", "Only these algorithms, as a comma list"},
-                {"--items", "X", "Count what is sent for X items of 4 bytes [6553600]"},
+                {"--count", "X", "Count what is sent for X items of 4 bytes [6553600]"},
                 {"--json", "FILE", "Write a row for each collective, algorithm and N as JSON"}},
       .run = run,
   };

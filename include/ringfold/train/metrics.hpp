@@ -24,7 +24,7 @@ struct Metrics {
 // have none, and gets all ranks' rows. Of an example's rows, the lowest rank's first counts. So a
 // sum over the result has the same bits on any number of ranks. Rows of the wrong size on any rank,
 // or more than 2^31 values in all, throw ErrorCode::invalid_argument on all ranks.
-RINGFOLD_API Metrics gather_metrics(Communicator& group, std::span<const std::uint64_t> examples,
+RINGFOLD_API Metrics gather_metrics(Communicator group, std::span<const std::uint64_t> examples,
                                     std::span<const double> values, std::size_t width = 1);
 
 }  // namespace ringfold::train

@@ -90,7 +90,7 @@ class RINGFOLD_API Sampler {
     std::vector<std::uint64_t> batch_starts;
   };
 
-  Epoch arrange(std::uint64_t epoch) const;
+  RINGFOLD_INTERNAL Epoch arrange(std::uint64_t epoch) const;
 
   SamplerOptions options_;
   std::uint64_t fingerprint_ = 0;

@@ -51,4 +51,4 @@ const char* ringfold_status_name(ringfold_status status) {
 
 const char* ringfold_last_error(void) { return last_error.text.data(); }
 
-int ringfold_last_error_rank(void) { return last_error.culprit; }
+int ringfold_last_error_culprit(void) { return last_error.culprit; }

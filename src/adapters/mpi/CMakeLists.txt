@@ -2,7 +2,7 @@
 # needs only libc. At the first MPI call it loads the body, a module that does the work.
 
 # A sanitizer's runtime cannot be loaded that late.
-if(NOT TARGET ringfold_transport_mpi OR RINGFOLD_SANITIZE)
+if(NOT TARGET ringfold_transport_mpi OR RINGFOLD_SANITIZE OR CMAKE_CXX_FLAGS MATCHES -fsanitize)
   return()
 endif()
 
@@ -25,7 +25,8 @@ function(ringfold_add_mpi_drop_in target directory)
     target_link_options(${part} PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
   endforeach()
 
-  target_compile_options(${target} PRIVATE -fno-exceptions)
+  # Whatever the build's flags, it must call nothing in libstdc++.
+  target_compile_options(${target} PRIVATE -fno-exceptions -O2 -U_GLIBCXX_ASSERTIONS -U_GLIBCXX_DEBUG)
   target_link_options(${target} PRIVATE -nodefaultlibs LINKER:--version-script=${here}/front/exports.map)
   target_link_libraries(${target} PRIVATE c gcc)
   set_target_properties(
@@ -43,7 +44,7 @@ endfunction()
 
 find_package(MPI QUIET COMPONENTS C)
 ringfold_add_mpi_drop_in(ringfold_mpi $<TARGET_FILE_DIR:ringfold> ${MPI_C_INCLUDE_DIRS})
-set_target_properties(ringfold_mpi_body PROPERTIES INSTALL_RPATH "$ORIGIN/.."
+set_target_properties(ringfold_mpi_body PROPERTIES INSTALL_RPATH "$ORIGIN/..;${CMAKE_INSTALL_RPATH}"
                                                    BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS ringfold_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS ringfold_mpi_body LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfold)

@@ -23,11 +23,15 @@ struct Shared {
   std::vector<bool> names;
 };
 
+Shared& shared() {
+  static auto* const only = new Shared;
+  return *only;
+}
+
 template <typename Action>
 auto with_shared(Action action) {
-  static auto* const only = new Shared;
-  const std::lock_guard lock(only->mutex);
-  return action(*only);
+  const std::lock_guard lock(shared().mutex);
+  return action(shared());
 }
 
 std::atomic<bool> has_tried_to_open{false};
@@ -116,13 +120,24 @@ int rehearse_start_up() {
   return 0;
 }
 
+Communicator start_world() try {
+  return context_of(mpi.world).world();
+} catch (const Error& error) {
+  // The late rank may be in another collective of MPI's, so a vote could wait for ever.
+  if (error.code() == ErrorCode::timeout) {
+    warn(std::string("start-up failed, which ends the job: ") + error.what());
+    mpi.Abort(mpi.world, 1);
+  }
+  throw;
+}
+
 }  // namespace
 
 void open_context() {
   if (has_tried_to_open.exchange(true)) return;
   Communicator world;
   const auto start_up = [&] {
-    world = context_of(mpi.world).world();
+    world = start_world();
     return 0;
   };
   Agreement agreement(mpi.world);

@@ -18,6 +18,7 @@ namespace ringfold::detail::dropin {
 
 // clang-format off
 #define RINGFOLD_PMPI_3(X)                                                                        \
+  X(Abort)                                                                                        \
   X(Barrier) X(Comm_call_errhandler) X(Comm_create_keyval) X(Comm_get_attr) X(Comm_group)         \
   X(Comm_rank) X(Comm_set_attr) X(Comm_size) X(Comm_test_inter) X(Finalized) X(Grequest_complete) \
   X(Grequest_start) X(Group_free) X(Group_translate_ranks) X(Initialized) X(Pack) X(Test)         \

@@ -33,11 +33,19 @@ std::atomic<int> team_key{MPI_KEYVAL_INVALID};
 std::atomic<bool> closed{false};
 
 // A communicator that this thread is freeing, while the program's attribute callbacks run.
-struct Freeing {
-  MPI_Comm comm;
-  const Freeing* outer;
-};
+struct Freeing;
 thread_local const Freeing* freeing = nullptr;
+
+struct Freeing {
+  explicit Freeing(MPI_Comm ending) : comm(ending) { freeing = this; }
+  Freeing(const Freeing&) = delete;
+  Freeing& operator=(const Freeing&) = delete;
+  // The program's error handler may throw.
+  ~Freeing() { freeing = outer; }
+
+  MPI_Comm comm;
+  const Freeing* outer = freeing;
+};
 
 bool is_closing(MPI_Comm comm) {
   for (const Freeing* one = freeing; one != nullptr; one = one->outer) {
@@ -166,11 +174,8 @@ int end_communicator(int (*end)(MPI_Comm*), MPI_Comm* comm) {
   if (comm == nullptr || is_null(*comm)) return end(comm);
   std::atomic<Team*>& recent = recent_teams[place_of<kRecentTeamBits>(*comm)];
   recent.store(nullptr, std::memory_order_relaxed);
-  const Freeing mine{*comm, freeing};
-  freeing = &mine;
-  const int status = end(comm);
-  freeing = mine.outer;
-  return status;
+  const Freeing mine(*comm);
+  return end(comm);
 }
 
 }  // namespace

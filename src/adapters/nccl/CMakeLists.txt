@@ -43,6 +43,6 @@ endfunction()
 
 # In a directory of its own, so that it replaces NVIDIA's library only for those who ask.
 ringfold_add_nccl(ringfold_nccl CUDA::cudart_static ${PROJECT_BINARY_DIR}/lib/ringfold/nccl)
-set_target_properties(ringfold_nccl PROPERTIES INSTALL_RPATH "$ORIGIN/../.."
+set_target_properties(ringfold_nccl PROPERTIES INSTALL_RPATH "$ORIGIN/../..;${CMAKE_INSTALL_RPATH}"
                                                BUILD_WITH_INSTALL_RPATH "${PROJECT_IS_TOP_LEVEL}")
 install(TARGETS ringfold_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ringfold/nccl)

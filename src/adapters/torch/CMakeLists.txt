@@ -32,7 +32,7 @@ target_link_libraries(ringfold_torch PRIVATE ringfold::ringfold ringfold_pytorch
 # PyTorch's headers take longer than all of these files, so they are read once. Its libraries are
 # loaded by the time this is.
 set_target_properties(ringfold_torch PROPERTIES OUTPUT_NAME _C UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
-                                                INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+                      INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR};${CMAKE_INSTALL_RPATH}")
 
 # Of PyTorch it takes only the copy of pybind11, so it compiles quickly and fits any version.
 Python_add_library(ringfold_torch_sampler MODULE WITH_SOABI

@@ -138,7 +138,7 @@ TEST_CASE("the C ABI reports a device call's errors") {
     if (gpu.rank == 1) EXPECT_OK(ringfold_comm_abort(c.comm, "from C"));
     EXPECT_CUDA(cudaStreamSynchronize(nullptr));
     EXPECT_STATUS(RINGFOLD_ERROR_ABORTED, "from C", ringfold_comm_check(c.comm));
-    EXPECT(ringfold_last_error_rank() == 1);
+    EXPECT(ringfold_last_error_culprit() == 1);
     gpu.meet();
   });
 }
