@@ -115,7 +115,10 @@ void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Execu
     // Its slots come back from their reader's cache, and fetching those ahead always pays.
     task.prefetches = copying != Copying::plain || only_sends;
     task.streams_to_slots = copying == Copying::streamed && only_sends;
-    task.streams_to_output = copying == Copying::streamed && bytes >= kSmallestUncached;
+    // A rank that only receives gains by it even where its sender would lose by streaming.
+    const Copying first_to_stream =
+        task.program->outlets.empty() ? Copying::prefetched : Copying::streamed;
+    task.streams_to_output = copying >= first_to_stream && bytes >= kSmallestUncached;
   }
   task.timed = timed && !input_shared && !output_shared;
   if (task.timed) trial_bytes_ = bytes;

@@ -166,7 +166,11 @@ class Pass {
         // It is the caller's own, and what follows it is usually next.
         if (refill_ != nullptr && refill_ != destination_)
           fetch<kBatchBytes>(refill_ + offset + kPrefetchBytes);
-        step<kVectorBytes<R>, kBatchBytes>(offset);
+        if (kSources == 2 && refill_ == destination_) {
+          step_to_both(offset);
+        } else {
+          step<kVectorBytes<R>, kBatchBytes>(offset);
+        }
       }
     }
     for (; offset != end; offset += kVectorBytes<R>) step<kVectorBytes<R>>(offset);
@@ -224,6 +228,16 @@ class Pass {
 #pragma GCC unroll 8
     for (std::size_t i = 0; i != kAllBytes; i += kBytes)
       store<kBytes>(load<R, kBytes>(refill_ + offset + i), claimed_ + offset + i);
+  }
+
+  // As step(), without reading the result back. Only the commonest job is worth the code.
+  HWY_INLINE void step_to_both(std::size_t offset) const {
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i != kBatchBytes; i += kVectorBytes<R>) {
+      const auto bits = reduction_.finish(combine_sources<kVectorBytes<R>>(offset + i));
+      store<kVectorBytes<R>>(bits, destination_ + offset + i);
+      store<kVectorBytes<R>>(bits, claimed_ + offset + i);
+    }
   }
 
   template <std::size_t kBytes>

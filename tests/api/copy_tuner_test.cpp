@@ -38,6 +38,15 @@ TEST_CASE("the fastest way of copying is found, and found again when the machine
   }
 }
 
+TEST_CASE("one trial is enough when the cores move apart, or together again") {
+  CopyTuner tuner(SingleCopy::automatic, true);
+  const auto near = [](Copying copying) { return copying == Copying::prefetched ? 1 : 2; };
+  const auto apart = [](Copying copying) { return copying == Copying::streamed ? 2 : 4; };
+  run(tuner, 4 + 1024, near);
+  CHECK(run(tuner, 512, apart)[Copying::streamed] == 512 - 6);
+  CHECK(run(tuner, 512, near)[Copying::prefetched] == 512 - 6);
+}
+
 TEST_CASE("one disturbed call does not change the way of copying") {
   for (int disturbed = 0; disturbed < 32; ++disturbed) {
     CopyTuner tuner(SingleCopy::automatic, true);

@@ -18,7 +18,8 @@ constexpr std::size_t kSmallestLoan = std::size_t{32} << 10;
 constexpr std::size_t kSmallestRegionLoan = std::size_t{32} << 10;
 
 // Larger messages get only the least credit, which bounds the memory that a channel can tie up.
-constexpr std::size_t kLargestDeeplyQueued = std::size_t{16} << 10;
+// A broadcast's slices are within it: a root that can run ahead makes the call a fifth faster.
+constexpr std::size_t kLargestDeeplyQueued = std::size_t{64} << 10;
 
 // The engine has just stored the words one by one, and a wider load would have to wait for them.
 void copy_by_words(transport::Envelope& to, const transport::Envelope& from) {

@@ -16,6 +16,9 @@ constexpr std::uint64_t kMostCallsBetweenTrials = 512;
 // The first call of a trial also pays for what the way before it left in the caches.
 constexpr std::uint64_t kCallsInTrial = 2;
 
+// A trial that differs by this much from those before shows that the cores have been moved.
+constexpr float kUpheaval = 1.5F;
+
 // While an output lies in the last cache, memcpy gains by not reading the lines that it overwrites.
 Copying usual_way(std::size_t bytes, bool reduces) {
   return reduces || bytes >= std::size_t{2} << 20 ? Copying::prefetched : Copying::plain;
@@ -63,8 +66,13 @@ CopyTuner::Choice CopyTuner::choose(std::size_t bytes) {
 
 void CopyTuner::record(std::size_t bytes, Copying copying, double seconds) {
   Way& way = history_of(bytes).ways[static_cast<int>(copying)];
-  way.times[way.count++ % way.times.size()] =
-      static_cast<float>(seconds) / static_cast<float>(bytes);
+  const float time = static_cast<float>(seconds) / static_cast<float>(bytes);
+  if (way.count > kCallsInTrial && way.count % kCallsInTrial == kCallsInTrial - 1) {
+    const float first = way.times[(way.count - 1) % way.times.size()];
+    const float best = std::min(first, time);
+    if (best > kUpheaval * way.typical || kUpheaval * best < way.typical) way.times.fill(best);
+  }
+  way.times[way.count++ % way.times.size()] = time;
   // Below the median, since a disturbance only ever makes a call slower.
   auto sorted = way.times;
   const std::size_t known = std::min<std::size_t>(way.count, sorted.size());

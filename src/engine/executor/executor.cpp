@@ -292,10 +292,16 @@ bool Executor::try_step_by_pieces(Program::Lane& lane, std::size_t bytes) {
   return true;
 }
 
+// A sender's time in a trial says nothing until its reader has taken nearly all.
+RINGFOLD_HOT bool Executor::is_flushed(const Port& port) const {
+  return port.channel->flushed() &&
+         (!awaits_readers_ || port.channel->writable(transport::kMaxMessageBytes));
+}
+
 RINGFOLD_HOT bool Executor::flushed() const {
   if (!needs_flush_) return true;
   bool all = true;
-  for (const Port& port : task_.program->outlets) all &= port.channel->flushed();
+  for (const Port& port : task_.program->outlets) all &= is_flushed(port);
   return all;
 }
 
@@ -305,8 +311,9 @@ void Executor::prepare(const Task& task) {
   element_shift_ = std::countr_zero(task.element_bytes);
   straight_ = program.plain && program.slices == 1 && task.scale == nullptr &&
               !task.signature.counts_by_pair();
+  awaits_readers_ = task.timed && program.only_sends && program.mapped;
   // What went into a mapped link's own memory has arrived.
-  needs_flush_ = !program.mapped || task.lends_input || task.lends_output;
+  needs_flush_ = !program.mapped || task.lends_input || task.lends_output || awaits_readers_;
   refills_ = task.prefetches && task.scale == nullptr && !task.lends_input &&
              !task.signature.counts_by_pair();
   grow(scratch_, program.scratch_bytes);
@@ -438,7 +445,7 @@ std::vector<int> Executor::awaited_peers() {
     }
   }
   for (const Port& port : task_.program->outlets) {
-    if (lanes_running_ == 0 && !port.channel->flushed()) peers.push_back(port.peer);
+    if (lanes_running_ == 0 && !is_flushed(port)) peers.push_back(port.peer);
   }
   return peers;
 }

@@ -87,6 +87,7 @@ class Executor {
   std::size_t message_bytes(const Program::Lane& lane) const;
   bool advance_lane(Program::Lane& lane);
   void move_on(Program::Lane& lane);
+  bool is_flushed(const Port& port) const;
   bool flushed() const;
 
   bool try_step(const Step& step, Slice slice, const std::byte** operands, unsigned patience);
@@ -120,6 +121,7 @@ class Executor {
   // The call can run straight through in start().
   bool straight_ = false;
   bool needs_flush_ = false;
+  bool awaits_readers_ = false;
   bool refills_ = false;
   std::vector<std::byte> scratch_;
   std::vector<std::byte> scaled_;
