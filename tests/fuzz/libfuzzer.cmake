@@ -4,8 +4,6 @@ set(RINGFOLD_BUILD ${root}/build CACHE PATH "An ordinary build of the library, w
 set(RINGFOLD_SANITIZE address,undefined,fuzzer-no-link)
 set(CMAKE_BUILD_TYPE Sanitize)
 include(${root}/tools/cmake/Compile.cmake)
-# GCC's std::stable_sort calls what it has deprecated itself.
-add_compile_options(-Wno-deprecated-declarations)
 
 find_package(fmt REQUIRED)
 find_package(ZLIB REQUIRED)

@@ -213,9 +213,11 @@ void sum_without_spinning(Store& store, int rank, int size) {
 }
 
 TEST_CASE("ranks that outnumber their processors do not spin away time slices") {
-  for (const auto& [size, processors] : {std::pair{2, 1}, {2, 2}, {4, 2}, {8, 2}}) {
+  for (const auto& shape : {std::pair{2, 1}, {2, 2}, {4, 2}, {8, 2}}) {
+    const int size = shape.first;
+    const int processors = shape.second;
     MemoryStore store;
-    check_ranks(size, Ranks::processes, [&, size = size, processors = processors](int rank) {
+    check_ranks(size, Ranks::processes, [&](int rank) {
       keep_to_processors(processors);
       EXPECT((detail::crowding({static_cast<std::size_t>(size), detail::own_processor_record()}) >
               1) ||

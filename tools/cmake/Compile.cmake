@@ -36,6 +36,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 sees an overlap in plain std::string concatenation.
   add_compile_options(-Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # std::stable_sort of libstdc++ 12 calls what that library has deprecated itself.
+  add_compile_options(-U__DEPRECATED)
+endif()
 if(RINGFOLD_WERROR)
   add_compile_options(-Werror)
 endif()

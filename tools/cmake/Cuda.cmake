@@ -51,6 +51,10 @@ function(ringfold_compile_kernels name)
       --no-compress -Xptxas=-v
       -Xcompiler=-fPIC,-fvisibility=hidden,-fvisibility-inlines-hidden,-Wall,-Wextra
       -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # After nvcc's front end, CUDA's headers no longer count as the system's.
+    list(APPEND flags -Xcompiler=-Wno-unused-function)
+  endif()
   if(RINGFOLD_WERROR)
     list(APPEND flags --Werror=all-warnings -Xcompiler=-Werror)
   endif()
