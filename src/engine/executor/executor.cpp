@@ -234,7 +234,7 @@ bool Executor::may_refill(const Program::Lane& lane, std::size_t bytes) const {
   return (next % kBurst == 0 || next == lane.refilled_until) &&
          bytes == task_.program->slice_bytes &&
          slice_of(first, first.pieces.front(), next).bytes == bytes &&
-         !(task_.streams_to_output && lane.step->source_count == 1) &&
+         (!task_.streams_to_output || lane.step->source_count != 1) &&
          first.sends.front().channel->writable(bytes);
 }
 
