@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 
 #include "base/descriptor.hpp"
@@ -94,6 +95,16 @@ std::thread start_thread(const char* name, std::function<void()> body) {
     pthread_setname_np(pthread_self(), name);
     run();
   });
+}
+
+// A container sees its host's devices in /sys, but has only those in /dev.
+bool has_rdma_device() {
+  std::error_code error;
+  for (std::filesystem::directory_iterator file("/dev/infiniband", error), end; file != end;
+       file.increment(error)) {
+    if (file->path().filename().native().starts_with("uverbs")) return true;
+  }
+  return false;
 }
 
 }  // namespace ringfold::detail

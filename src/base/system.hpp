@@ -18,6 +18,8 @@ std::string host_name();
 // names say.
 std::string host_identity();
 
+bool has_rdma_device();
+
 // Calls `write`. A broken pipe or a file size limit then only makes it fail, and raises no signal.
 void without_write_signals(const std::function<void()>& write);
 

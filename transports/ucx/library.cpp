@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "base/errors.hpp"
+#include "base/system.hpp"
 
 namespace ringfold::detail::ucx {
 namespace {
@@ -102,15 +102,6 @@ const Library& ucp() {
 void check(ucs_status_t status, std::string_view action) {
   if (status != UCS_OK)
     fail(ErrorCode::system, "UCX cannot {}: {}", action, ucp().describe(status));
-}
-
-bool has_rdma_device() {
-  std::error_code error;
-  for (std::filesystem::directory_iterator file("/dev/infiniband", error), end; file != end;
-       file.increment(error)) {
-    if (file->path().filename().native().starts_with("uverbs")) return true;
-  }
-  return false;
 }
 
 }  // namespace ringfold::detail::ucx

@@ -50,6 +50,4 @@ const Library& ucp();
 // Throws "UCX cannot <action>: <why>" unless the status is UCS_OK.
 void check(ucs_status_t status, std::string_view action);
 
-bool has_rdma_device();
-
 }  // namespace ringfold::detail::ucx

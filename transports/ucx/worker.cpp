@@ -11,6 +11,7 @@
 
 #include "base/errors.hpp"
 #include "base/socket.hpp"
+#include "base/system.hpp"
 
 namespace ringfold::detail::ucx {
 namespace {

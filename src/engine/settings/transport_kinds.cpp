@@ -1,11 +1,11 @@
 #include "engine/settings/transport_kinds.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "base/errors.hpp"
 #include "base/fork.hpp"
+#include "base/system.hpp"
 #include "bootstrap/exchange.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
@@ -18,16 +18,6 @@ constexpr std::string_view kModulePrefix = "transport_";
 constexpr transport::Module kSharedMemory{.summary = "shared memory, within one host",
                                           .make = make_shm_transport};
 constexpr transport::Module kTcp{.summary = "TCP over IPv4 or IPv6", .make = make_tcp_transport};
-
-// A container sees its host's devices in /sys, but has only those in /dev.
-bool has_rdma_device() {
-  std::error_code error;
-  for (std::filesystem::directory_iterator file("/dev/infiniband", error), end; file != end;
-       file.increment(error)) {
-    if (file->path().filename().native().starts_with("uverbs")) return true;
-  }
-  return false;
-}
 
 }  // namespace
 
