@@ -25,6 +25,30 @@ ringfold_add_part(ringfold_test_support SOURCES support/ranks.cpp support/refere
                                                 support/two_hosts.cpp
                   USES ringfold_base)
 
+# Keeps those of the tags in the list `variable` that occur in the sources of these targets.
+function(ringfold_keep_used_tags variable)
+  set(lines)
+  foreach(target IN LISTS ARGN)
+    if(NOT TARGET ${target})
+      continue()
+    endif()
+    get_target_property(folder ${target} SOURCE_DIR)
+    get_property(sources TARGET ${target} PROPERTY SOURCES)
+    list(FILTER sources INCLUDE REGEX "_test\\.cpp$")
+    foreach(source ${sources})
+      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
+      file(STRINGS ${source} tagged REGEX "\\]\"")
+      string(APPEND lines "${tagged}")
+    endforeach()
+  endforeach()
+  foreach(tag ${${variable}})
+    if(NOT lines MATCHES "\\[${tag}\\]")
+      list(REMOVE_ITEM ${variable} ${tag})
+    endif()
+  endforeach()
+  set(${variable} ${${variable}} PARENT_SCOPE)
+endfunction()
+
 # ringfold_add_test(name SOURCES ... [USES ...] [LABEL label]): a Catch2 program, one CTest test per
 # case. A case tagged [long] runs only under `tools/test --long`. That tag and [netns] become labels.
 # Those two, and [unsanitized] cases, which a sanitizer would distort, are left out of its builds.
@@ -37,8 +61,13 @@ function(ringfold_add_test name)
   ringfold_compile_quickly(${name}_test)
   target_link_libraries(${name}_test PRIVATE ${test_USES} ringfold_test_support ringfold_catch)
   set(properties TIMEOUT 900 SKIP_REGULAR_EXPRESSION "SKIPPED:")
-  set(ordinary "~[long]~[netns]")
+  # Catch2 warns of a tag that has no case. One that is added later is ordinary until CMake runs again.
   set(labels long netns)
+  ringfold_keep_used_tags(labels ${name}_test ${test_USES})
+  set(ordinary "~[.]")
+  foreach(label ${labels})
+    string(APPEND ordinary "~[${label}]")
+  endforeach()
   if(RINGFOLD_SANITIZE)
     string(APPEND ordinary "~[unsanitized]")
     set(labels)
