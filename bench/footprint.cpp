@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <string_view>
 #include <thread>
@@ -104,6 +105,8 @@ int main(int count, char** arguments) try {
     std::fputs("usage: footprint waiting|groups|crowding\n", stderr);
     return 2;
   }
+  // Each group that fails would otherwise log its last calls.
+  setenv("RINGFOLD_LOG", "off", 0);
   Communicator world = ringfold::Context::from_environment().world();
   measure(world);
 } catch (const std::exception& error) {
