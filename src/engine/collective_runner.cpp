@@ -16,7 +16,8 @@ const Signature kUnprepared(transport::Envelope{1});
 constexpr std::size_t kSmallCall = std::size_t{16} << 10;
 
 // A smaller result may still be in a cache when the program reads it, a gain that no trial sees.
-constexpr std::size_t kSmallestUncached = std::size_t{8} << 20;
+// It counts the results of all ranks that share a processor.
+constexpr double kSmallestUncached = 8 << 20;
 
 // Odd, so that no difference is ever lost.
 constexpr std::uint64_t kScrambler = 0x9e3779b97f4a7c15;
@@ -104,8 +105,13 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
 
 void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Executor::Task& task) {
   const Runtime& runtime = roster_.runtime;
-  const auto [copying, timed] =
-      copy_tuners_[static_cast<int>(call.wanted.collective())].choose(bytes);
+  const Collective collective = call.wanted.collective();
+  const double crowding = roster_.layout.crowding;
+  const bool uncached = static_cast<double>(bytes) * crowding >= kSmallestUncached;
+  // Other ranks' turns come between reading a line and writing its sum, and drive it out.
+  const bool evicted = uncached && crowding > 1 && collective == Collective::all_reduce;
+  const auto [copying, timed] = copy_tuners_[static_cast<int>(collective)].choose(
+      bytes, evicted ? std::optional(Copying::streamed) : std::nullopt);
   const bool input_shared = runtime.allocator.peers_address(call.input);
   const bool output_shared = runtime.allocator.peers_address(call.output);
   task.lends_input = copying == Copying::single_copy || input_shared;
@@ -118,7 +124,7 @@ void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Execu
     // A rank that only receives gains by it even where its sender would lose by streaming.
     const Copying first_to_stream =
         task.program->outlets.empty() ? Copying::prefetched : Copying::streamed;
-    task.streams_to_output = copying >= first_to_stream && bytes >= kSmallestUncached;
+    task.streams_to_output = copying >= first_to_stream && uncached;
   }
   task.timed = timed && !input_shared && !output_shared;
   if (task.timed) trial_bytes_ = bytes;

@@ -14,6 +14,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 
 #include "engine/mesh/host_load.hpp"
 #include "tests/api/checks.hpp"
@@ -225,6 +226,28 @@ TEST_CASE("ranks that outnumber their processors do not spin away time slices") 
       sum_without_spinning(store, rank, size);
     });
   }
+}
+
+TEST_CASE("ranks that take turns on a processor sum large buffers round a ring, where they may") {
+  const bool reproducible = GENERATE(false, true);
+  MemoryStore store;
+  check_ranks(4, Ranks::processes, [&](int rank) {
+    keep_to_processors(1);
+    Communicator world =
+        Context::from_store(store, rank, 4, on_loopback({.reproducible = reproducible})).world();
+    // Enough to be written past the caches, from an odd address, by every way of copying.
+    std::vector<float> memory((std::size_t{1} << 19) + 78);
+    const std::span<float> data = std::span(memory).subspan(1);
+    for (int call = 0; call < 12; ++call) {
+      std::iota(data.begin(), data.end(), static_cast<float>(rank + call));
+      EXPECT(world.all_reduce(data).algorithm == (reproducible ? "two_shot" : "ring"));
+      for (std::size_t i = 0; i < data.size(); ++i)
+        EXPECT(data[i] == static_cast<float>(4 * (i + call) + 6));
+    }
+    EXPECT(world.all_reduce(data.first(1024)).algorithm == "one_shot");
+    EXPECT(world.all_reduce({data.data(), data.size(), DataType::bfloat16}).algorithm ==
+           "two_shot");
+  });
 }
 
 bool write_file(const fs::path& file, const std::string& text) {

@@ -36,9 +36,9 @@ CopyTuner::History& CopyTuner::history_of(std::size_t bytes) {
   return histories_[std::min(size_class, histories_.size() - 1)];
 }
 
-CopyTuner::Choice CopyTuner::choose(std::size_t bytes) {
+CopyTuner::Choice CopyTuner::choose(std::size_t bytes, std::optional<Copying> favourite) {
   if (mode_ == SingleCopy::on) return {Copying::single_copy};
-  const Copying usual = usual_way(bytes, reduces_);
+  const Copying usual = favourite.value_or(usual_way(bytes, reduces_));
   if (bytes < kSmallestCall) return {usual};
   // Most groups never make a large call of most collectives.
   if (histories_.empty()) histories_.resize(kSizeClasses);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "engine/settings/settings.hpp"
@@ -36,7 +37,8 @@ class CopyTuner {
 
   CopyTuner(SingleCopy mode, bool reduces) : mode_(mode), reduces_(reduces) {}
 
-  Choice choose(std::size_t bytes);
+  // `favourite` replaces the way that is used until another has proved faster.
+  Choice choose(std::size_t bytes, std::optional<Copying> favourite = {});
   void record(std::size_t bytes, Copying copying, double seconds);
 
  private:

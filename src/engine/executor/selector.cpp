@@ -13,14 +13,27 @@ namespace {
 // Where ranks take turns on a processor, each message on a chain waits for a turn.
 constexpr double kTurnSeconds = 5e-6;
 
+// They share its cache too, which a slice for every peer overflows. A ring has one slice in flight
+// where a direct exchange has many, so it is the faster once a block is worth a turn, and can
+// afford longer slices.
+constexpr double kSmallestBlockForRing = 32 << 10;
+constexpr std::size_t kCrowdedRingSlice = std::size_t{128} << 10;
+
+bool shares_caches(const Layout& layout) {
+  return layout.crowding > 1 && layout.mapped && layout.placement.hosts == 1;
+}
+
+// In these, all ranks of a ring move in step.
+bool goes_round(Collective collective) {
+  return collective == Collective::all_reduce || collective == Collective::reduce_scatter ||
+         collective == Collective::all_gather;
+}
+
 Machine machine_of(const Layout& layout) {
   Machine machine = typical_machine(layout.placement.hosts, layout.mapped);
   const DefaultFloatMode float_mode;
-  if (layout.crowding > 1) {
-    machine.local.latency += kTurnSeconds;
-    // They share its cache too.
-    if (layout.mapped && layout.placement.hosts == 1) machine.message_bytes /= 2;
-  }
+  if (layout.crowding > 1) machine.local.latency += kTurnSeconds;
+  if (shares_caches(layout)) machine.message_bytes /= 2;
   return machine;
 }
 
@@ -42,7 +55,10 @@ std::uint8_t index_of(std::string_view name) {
 }  // namespace
 
 Selector::Selector(const Layout& layout, const Settings& settings)
-    : Selector(layout.placement, machine_of(layout), settings) {}
+    : Selector(layout.placement, machine_of(layout), settings) {
+  // Two ranks have one peer anyway.
+  if (shares_caches(layout) && placement_.ranks > 2) crowded_ring_ = index_of("ring");
+}
 
 Selector::Selector(const Placement& placement, const Machine& machine, const Settings& settings)
     : placement_(placement), machine_(machine), reproducible_(settings.reproducible) {
@@ -81,8 +97,12 @@ std::uint8_t Selector::choose(Collective collective, std::size_t bytes, DataType
   std::uint8_t& choice = choices_[static_cast<int>(collective)][rounds_once ? 1 : 0][size_class];
   if (choice == kUnforced) [[unlikely]] {
     const DefaultFloatMode float_mode;
-    choice = static_cast<std::uint8_t>(
-        cheapest(collective, placement_, machine_, bytes_of_class(size_class), rounds_once));
+    const double typical = bytes_of_class(size_class);
+    const bool suits_ring = crowded_ring_ != kUnforced && goes_round(collective) && !rounds_once &&
+                            typical >= kSmallestBlockForRing * placement_.ranks;
+    choice = suits_ring ? crowded_ring_
+                        : static_cast<std::uint8_t>(
+                              cheapest(collective, placement_, machine_, typical, rounds_once));
   }
   return choice;
 }
@@ -92,6 +112,10 @@ double Selector::predict(const Method& method, std::size_t bytes) const {
 }
 
 std::size_t Selector::slice_bytes(const Method& method, const Plan& plan) const {
+  if (crowded_ring_ != kUnforced && goes_round(method.collective) &&
+      &method == algorithms()[crowded_ring_]->method_for(method.collective)) {
+    return kCrowdedRingSlice;
+  }
   return detail::slice_bytes(machine_.message_bytes, plan.longest_run,
                              work_of(method, placement_, 1).fan);
 }

@@ -57,6 +57,8 @@ class Selector {
   Placement placement_;
   Machine machine_;
   bool reproducible_;
+  // The ring, if ranks take turns on the cores of one host.
+  std::uint8_t crowded_ring_ = kUnforced;
   ByCollective<std::uint8_t> forced_{};
   // Filled in on demand: by whether the call must round once, and by the size's power of two.
   ByCollective<std::array<std::array<std::uint8_t, 65>, 2>> choices_{};
