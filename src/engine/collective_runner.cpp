@@ -106,7 +106,7 @@ Progress CollectiveRunner::advance(const Call& call, CallReport& report, unsigne
 void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Executor::Task& task) {
   const Runtime& runtime = roster_.runtime;
   const Collective collective = call.wanted.collective();
-  const double crowding = roster_.layout.crowding;
+  const double crowding = roster_.layout.shares_caches() ? roster_.layout.crowding : 1;
   const bool uncached = static_cast<double>(bytes) * crowding >= kSmallestUncached;
   // Other ranks' turns come between reading a line and writing its sum, and drive it out.
   const bool evicted = uncached && crowding > 1 && collective == Collective::all_reduce;

@@ -13,15 +13,10 @@ namespace {
 // Where ranks take turns on a processor, each message on a chain waits for a turn.
 constexpr double kTurnSeconds = 5e-6;
 
-// They share its cache too, which a slice for every peer overflows. A ring has one slice in flight
-// where a direct exchange has many, so it is the faster once a block is worth a turn, and can
-// afford longer slices.
+// They share its cache too, which a slice for every peer overflows. A ring has only one peer to
+// send to, so it is the faster once a block is worth a turn, and can afford longer slices.
 constexpr double kSmallestBlockForRing = 32 << 10;
 constexpr std::size_t kCrowdedRingSlice = std::size_t{128} << 10;
-
-bool shares_caches(const Layout& layout) {
-  return layout.crowding > 1 && layout.mapped && layout.placement.hosts == 1;
-}
 
 // In these, all ranks of a ring move in step.
 bool goes_round(Collective collective) {
@@ -33,7 +28,7 @@ Machine machine_of(const Layout& layout) {
   Machine machine = typical_machine(layout.placement.hosts, layout.mapped);
   const DefaultFloatMode float_mode;
   if (layout.crowding > 1) machine.local.latency += kTurnSeconds;
-  if (shares_caches(layout)) machine.message_bytes /= 2;
+  if (layout.shares_caches()) machine.message_bytes /= 2;
   return machine;
 }
 
@@ -57,7 +52,7 @@ std::uint8_t index_of(std::string_view name) {
 Selector::Selector(const Layout& layout, const Settings& settings)
     : Selector(layout.placement, machine_of(layout), settings) {
   // Two ranks have one peer anyway.
-  if (shares_caches(layout) && placement_.ranks > 2) crowded_ring_ = index_of("ring");
+  if (layout.shares_caches() && placement_.ranks > 2) crowded_ring_ = index_of("ring");
 }
 
 Selector::Selector(const Placement& placement, const Machine& machine, const Settings& settings)

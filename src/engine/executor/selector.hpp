@@ -22,6 +22,9 @@ struct Layout {
   bool mapped = true;
   // Ranks for each processor on the most crowded machine.
   double crowding = 1;
+
+  // All are on one host, and most take turns on a processor with another.
+  bool shares_caches() const { return mapped && placement.hosts == 1 && crowding >= 1.5; }
 };
 
 // Chooses from what all ranks agree on and never from a measurement, so all choose the same, and
@@ -57,7 +60,7 @@ class Selector {
   Placement placement_;
   Machine machine_;
   bool reproducible_;
-  // The ring, if ranks take turns on the cores of one host.
+  // The ring, if the ranks share caches.
   std::uint8_t crowded_ring_ = kUnforced;
   ByCollective<std::uint8_t> forced_{};
   // Filled in on demand: by whether the call must round once, and by the size's power of two.
