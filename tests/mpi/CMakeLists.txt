@@ -61,16 +61,20 @@ set(large_shares "shares may add up to more than 31 bits")
 list(JOIN large_meshes "," only_large_meshes)
 list(TRANSFORM large_meshes PREPEND "~")
 
-mpi_test("conformance" memory 4 $<TARGET_FILE:mpi_transports> ${suite} ${large_meshes})
+# Catch2 3 would shuffle the cases, differently on each rank.
+set(transports $<TARGET_FILE:mpi_transports> --order decl)
+set(collectives $<TARGET_FILE:mpi_collectives> --order decl)
+
+mpi_test("conformance" memory 4 ${transports} ${suite} ${large_meshes})
 if(RINGFOLD_SANITIZE)
-  mpi_test("messages" memory 5 $<TARGET_FILE:mpi_collectives> ${suite} "[#messages_test]")
+  mpi_test("messages" memory 5 ${collectives} ${suite} "[#messages_test]")
 else()
-  mpi_test("conformance of large meshes" memory 16 $<TARGET_FILE:mpi_transports> ${only_large_meshes})
-  mpi_test("delivery over MPI's TCP" tcp 4 $<TARGET_FILE:mpi_transports> ${suite} "[#delivery_test]")
-  mpi_test("collectives" memory 9 $<TARGET_FILE:mpi_collectives> ${suite} "~${large_broadcast}"
+  mpi_test("conformance of large meshes" memory 16 ${transports} ${only_large_meshes})
+  mpi_test("delivery over MPI's TCP" tcp 4 ${transports} ${suite} "[#delivery_test]")
+  mpi_test("collectives" memory 9 ${collectives} ${suite} "~${large_broadcast}"
            "~${large_shares}")
-  mpi_test("a broadcast of 2 GiB and 1 byte" memory 2 $<TARGET_FILE:mpi_collectives> ${large_broadcast})
-  mpi_test("shares of 1 GiB and 8 bytes" memory 2 $<TARGET_FILE:mpi_collectives> ${large_shares})
+  mpi_test("a broadcast of 2 GiB and 1 byte" memory 2 ${collectives} ${large_broadcast})
+  mpi_test("shares of 1 GiB and 8 bytes" memory 2 ${collectives} ${large_shares})
   set_tests_properties("mpi: shares of 1 GiB and 8 bytes" PROPERTIES LABELS "mpi;long")
 endif()
 
