@@ -37,6 +37,9 @@ endforeach()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Otherwise GCC warns that it optimises the parts one after another.
   target_link_options(ringfold PRIVATE $<$<CONFIG:Release>:-flto=auto>)
+elseif(RINGFOLD_HAS_LTO)
+  # Clang's linker reads the engine's archive only if it is told what is in it.
+  target_link_options(ringfold_engine INTERFACE $<$<CONFIG:Release>:-flto=thin>)
 endif()
 
 add_subdirectory(train)
