@@ -92,10 +92,11 @@ inline void __threadfence() { ringfold::test::sim::memory_fence(); }
 inline void __threadfence_system() { ringfold::test::sim::memory_fence(); }
 
 // A cache hint orders nothing, so these are plain accesses.
-#define RINGFOLD_SIM_LOAD(name) \
-  template <class T>            \
-  T name(const T* from) {       \
-    return *from;               \
+#define RINGFOLD_SIM_LOAD(name)                                             \
+  template <class T>                                                        \
+  T name(const T* from) {                                                   \
+    const T& checked = *from; /* Clang checks no plain copy of a struct. */ \
+    return checked;                                                         \
   }
 RINGFOLD_SIM_LOAD(__ldg)
 RINGFOLD_SIM_LOAD(__ldca)
