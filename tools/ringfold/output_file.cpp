@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 
 #include "failure.hpp"
@@ -13,17 +14,21 @@
 namespace ringfold::cli {
 namespace {
 
-// Leaves the reason in errno. Only making the file shows for certain that it can be made.
+// Leaves the reason in errno. Only making a file shows for certain that one can be made. It has
+// another name, since whoever waits for this one must not find it empty.
 bool can_write(const std::string& path) {
   if (struct stat status{}; ::stat(path.c_str(), &status) == 0) {
     errno = EISDIR;
     return !S_ISDIR(status.st_mode) && ::access(path.c_str(), W_OK) == 0;
   }
-  std::FILE* file = std::fopen(path.c_str(), "ae");
-  if (file == nullptr) return false;
-  std::fclose(file);
-  std::error_code ignored;
-  std::filesystem::remove(std::filesystem::canonical(path, ignored), ignored);
+  if (errno != ENOENT || path.empty()) return false;
+  std::filesystem::path target = path;
+  while (is_symlink(target)) target = target.parent_path() / read_symlink(target);
+  std::string probe = target.parent_path() / ".ringfold-XXXXXX";
+  const int file = ::mkstemp(probe.data());
+  if (file < 0) return false;
+  ::close(file);
+  ::unlink(probe.c_str());
   return true;
 }
 
