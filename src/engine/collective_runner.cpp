@@ -117,11 +117,9 @@ void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Execu
   task.lends_input = copying == Copying::single_copy || input_shared;
   task.lends_output = copying == Copying::single_copy || output_shared;
   if (task.program->mapped && copying != Copying::single_copy) {
-    const bool only_sends = task.program->only_sends;
-    // Its slots come back from their reader's cache, and fetching those ahead always pays.
-    task.prefetches = copying != Copying::plain || only_sends;
-    task.streams_to_slots = copying == Copying::streamed && only_sends;
-    // A rank that only receives gains by it even where its sender would lose by streaming.
+    task.tunes_fills = task.program->only_sends;
+    task.prefetches = copying != Copying::plain || task.tunes_fills;
+    // A rank that only receives seldom loses by it.
     const Copying first_to_stream =
         task.program->outlets.empty() ? Copying::prefetched : Copying::streamed;
     task.streams_to_output = copying >= first_to_stream && uncached;

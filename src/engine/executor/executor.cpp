@@ -122,7 +122,7 @@ RINGFOLD_HOT bool Executor::gather(const Step& step, std::size_t bytes, std::byt
   };
   std::byte* const local =
       unless_done(outcome.local, task_.streams_to_output && step.destination == Place::output);
-  std::byte* const staged = unless_done(outcome.staged, task_.streams_to_slots);
+  std::byte* const staged = unless_done(outcome.staged, false);
   if (local == nullptr && staged == nullptr) return;
   task_.kernels->copy_ahead({.sources = operands,
                              .source_count = 1,
@@ -131,6 +131,19 @@ RINGFOLD_HOT bool Executor::gather(const Step& step, std::size_t bytes, std::byt
                              .count = bytes,
                              .second_source = outcome.refill,
                              .claimed = outcome.reused});
+}
+
+[[gnu::noinline]] void Executor::fill_slot(const Step& step, std::size_t bytes,
+                                           const std::byte** operands, Outcome outcome) {
+  const auto [copying, timed] = fill_tuner_.choose(bytes);
+  const Deadline start = timed ? Clock::now() : Deadline();
+  if (copying == Copying::plain) {
+    copy(std::exchange(outcome.staged, nullptr), operands[0], bytes);
+  } else if (copying == Copying::streamed) {
+    task_.kernels->stream(std::exchange(outcome.staged, nullptr), operands[0], bytes);
+  }
+  copy_by_kernel(step, bytes, operands, outcome);
+  if (timed) fill_tuner_.record(bytes, std::chrono::duration<double>(Clock::now() - start).count());
 }
 
 RINGFOLD_HOT void Executor::reduce(const Step& step, std::size_t bytes, const std::byte** operands,
@@ -190,7 +203,11 @@ void Executor::send_to_all(const Step& step, const std::byte* payload, std::size
   // The result is written where it is sent from, and all destinations share that one copy.
   std::byte* const staged =
       step.sends.back().channel->reserve(slice.bytes, may_lend(step) ? resting : nullptr);
-  reduce(step, slice.bytes, operands, {.local = local, .staged = staged});
+  if (task_.tunes_fills && staged != nullptr) {
+    fill_slot(step, slice.bytes, operands, {.local = local, .staged = staged});
+  } else {
+    reduce(step, slice.bytes, operands, {.local = local, .staged = staged});
+  }
   if (!sources_intact(step)) return false;
   send_to_all(step, staged != nullptr ? staged : resting, slice.bytes, staged == nullptr);
   return true;

@@ -8,6 +8,7 @@
 
 #include "base/clock.hpp"
 #include "engine/executor/call.hpp"
+#include "engine/executor/fill_tuner.hpp"
 #include "engine/executor/program.hpp"
 #include "reduce/reduce.hpp"
 
@@ -35,8 +36,9 @@ class Executor {
     const KernelSet* kernels = nullptr;
     // Their copies replace memcpy, and slots are refilled as they are read. Streaming needs it.
     bool prefetches = false;
-    bool streams_to_slots = false;
     bool streams_to_output = false;
+    // Slots are filled as the FillTuner says. It is for programs that only send, and prefetch.
+    bool tunes_fills = false;
     // Asks for first_arrival().
     bool timed = false;
   };
@@ -107,6 +109,7 @@ class Executor {
               const Outcome& outcome) const;
   void copy_by_kernel(const Step& step, std::size_t bytes, const std::byte** operands,
                       const Outcome& outcome) const;
+  void fill_slot(const Step& step, std::size_t bytes, const std::byte** operands, Outcome outcome);
   bool sources_intact(const Step& step);
   void send_to_all(const Step& step, const std::byte* payload, std::size_t bytes, bool lent);
   bool lends_to(const Port& port, const Step& step) const;
@@ -137,6 +140,7 @@ class Executor {
   std::size_t lanes_running_ = 0;
   std::uint64_t sent_bytes_ = 0;
   Deadline first_arrival_;
+  FillTuner fill_tuner_;
 };
 
 }  // namespace ringfold::detail
