@@ -9,6 +9,8 @@ from .contenders import BUILD, DROP_IN, PEERS
 from .rounds import Event
 
 _FEWEST_TURNS = 3
+# Beyond this the ratio swings with the state of the cores, and is better read alone.
+_LARGEST_IN_MEAN = 25 << 20
 
 STEADY = "a core for each rank"
 NEAR = "cores near"
@@ -108,10 +110,15 @@ def tables_of(rows: Sequence[Row], names: Sequence[str]) -> str:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines += ["  ".join(map(str.rjust, line, widths)) for line in cells]
         for collective in dict.fromkeys(row.collective for row in in_state):
-            some = [row for row in in_state if row.collective == collective and row.ratio]
-            if len(some) > 1:
-                mean = statistics.geometric_mean(row.ratio or 1 for row in some)
-                lines.append(f"# {collective}: the ratios' geometric mean is {mean:.2f}")
+            ratios = [
+                row.ratio
+                for row in in_state
+                if row.collective == collective and row.ratio and row.size <= _LARGEST_IN_MEAN
+            ]
+            if len(ratios) > 1:
+                mean = statistics.geometric_mean(ratios)
+                limit = _size_text(_LARGEST_IN_MEAN)
+                lines.append(f"# {collective}: the geometric mean up to {limit} is {mean:.2f}")
     return "\n".join(lines)
 
 

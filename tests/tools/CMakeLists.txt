@@ -11,3 +11,10 @@ set_target_properties(serial_blas PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CU
 add_dependencies(tools_test serial_blas)
 set_source_files_properties(mlp_test.cpp PROPERTIES COMPILE_DEFINITIONS
                             SERIAL_BLAS="$<TARGET_FILE:serial_blas>")
+
+find_program(python python3 NO_CACHE)
+if(python)
+  add_test(NAME "tools: the mean beside the peers ends at 25 MiB"
+           COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/bench
+                   ${python} -B ${CMAKE_CURRENT_SOURCE_DIR}/peers_report.py)
+endif()
