@@ -69,10 +69,20 @@ TEST_CASE("a sender keeps its fill through disturbances that do not come in a ro
   CHECK(counts.contains(Copying::prefetched));
 }
 
+TEST_CASE("a sender keeps its fill through two lost trials") {
+  FillTuner tuner;
+  int timed = 0;
+  const auto time = [&](Copying copying) {
+    return favouring(++timed <= 6 ? Copying::plain : Copying::prefetched)(copying);
+  };
+  CHECK(!fill(tuner, kFillsToSettle, time).contains(Copying::plain));
+  CHECK(timed == 9);
+}
+
 TEST_CASE("a sender does not time a short fill, and goes on with its trial after it") {
   FillTuner tuner;
-  while (!tuner.choose(kSlice).timed) {
-  }
+  int fills = 0;
+  while (!tuner.choose(kSlice).timed) REQUIRE(++fills <= kFillsBetweenTrials);
   tuner.record(kSlice, 1);
   CHECK(!tuner.choose(100).timed);
   const auto [copying, timed] = tuner.choose(kSlice);

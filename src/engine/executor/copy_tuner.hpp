@@ -24,7 +24,8 @@ enum class Copying : std::uint8_t {
 
 // Chooses among them for large calls. Which is fastest depends on the processor, and on whether the
 // cores share a cache, which changes as a scheduler or hypervisor moves them. So all are timed now
-// and then. The trials follow the count of calls, so all ranks hold them together.
+// and then. The trials follow the count of calls, so all ranks hold them together. A rank that only
+// sends leaves the way into its slots to the FillTuner.
 class CopyTuner {
  public:
   static constexpr std::size_t kSmallestCall = std::size_t{128} << 10;

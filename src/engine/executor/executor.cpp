@@ -165,6 +165,15 @@ RINGFOLD_HOT void Executor::reduce(const Step& step, std::size_t bytes, const st
   }
 }
 
+RINGFOLD_HOT void Executor::reduce_to_send(const Step& step, std::size_t bytes,
+                                           const std::byte** operands, const Outcome& outcome) {
+  if (task_.tunes_fills && outcome.staged != nullptr) {
+    fill_slot(step, bytes, operands, outcome);
+  } else {
+    reduce(step, bytes, operands, outcome);
+  }
+}
+
 // The memory of the step's first message, if this rank's next message will be built there.
 RINGFOLD_HOT std::byte* Executor::reuse_source(const Step& step, std::size_t bytes,
                                                const std::byte** operands) const {
@@ -203,11 +212,7 @@ void Executor::send_to_all(const Step& step, const std::byte* payload, std::size
   // The result is written where it is sent from, and all destinations share that one copy.
   std::byte* const staged =
       step.sends.back().channel->reserve(slice.bytes, may_lend(step) ? resting : nullptr);
-  if (task_.tunes_fills && staged != nullptr) {
-    fill_slot(step, slice.bytes, operands, {.local = local, .staged = staged});
-  } else {
-    reduce(step, slice.bytes, operands, {.local = local, .staged = staged});
-  }
+  reduce_to_send(step, slice.bytes, operands, {.local = local, .staged = staged});
   if (!sources_intact(step)) return false;
   send_to_all(step, staged != nullptr ? staged : resting, slice.bytes, staged == nullptr);
   return true;
@@ -298,7 +303,7 @@ bool Executor::try_step_by_pieces(Program::Lane& lane, std::size_t bytes) {
       operands[step.local_operand] = scaled_.data();
     }
     std::byte* const sent = staged != nullptr ? staged + packed : nullptr;
-    reduce(step, slice.bytes, operands, {.local = slice.destination, .staged = sent});
+    reduce_to_send(step, slice.bytes, operands, {.local = slice.destination, .staged = sent});
     for (const Program::Receive& read : step.receives) operands[read.operand] += slice.bytes;
     packed += slice.bytes;
   }

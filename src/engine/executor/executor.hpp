@@ -107,6 +107,8 @@ class Executor {
   std::byte* reuse_source(const Step& step, std::size_t bytes, const std::byte** operands) const;
   void reduce(const Step& step, std::size_t bytes, const std::byte** operands,
               const Outcome& outcome) const;
+  void reduce_to_send(const Step& step, std::size_t bytes, const std::byte** operands,
+                      const Outcome& outcome);
   void copy_by_kernel(const Step& step, std::size_t bytes, const std::byte** operands,
                       const Outcome& outcome) const;
   void fill_slot(const Step& step, std::size_t bytes, const std::byte** operands, Outcome outcome);
