@@ -11,7 +11,7 @@
 namespace ringfold::detail::mpi {
 namespace {
 
-Library bound;
+constinit Library bound{};
 
 void* load_own_mpi() {
   // Global, because some MPIs' plug-ins expect to find its symbols there.

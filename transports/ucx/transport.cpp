@@ -1,6 +1,7 @@
 // The module's entry, and start-up.
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/errors.hpp"
@@ -16,8 +17,8 @@ class UseOfUcx {
  public:
   UseOfUcx() {
     const ForkLock lock;
-    if (users_ == 0) since_ = Birthplace();
-    if (since_.is_elsewhere()) {
+    if (!since_) since_.emplace();
+    if (since_->is_elsewhere()) {
       fail(ErrorCode::unsupported,
            "this process was forked while UCX was in use, so UCX cannot work in it: use tcp, or "
            "start the process with exec");
@@ -28,12 +29,12 @@ class UseOfUcx {
   UseOfUcx& operator=(const UseOfUcx&) = delete;
   ~UseOfUcx() {
     const ForkLock lock;
-    --users_;
+    if (--users_ == 0) since_.reset();
   }
 
  private:
   static inline int users_ = 0;
-  static inline Birthplace since_;
+  static inline constinit std::optional<Birthplace> since_;
 };
 
 // At start-up, a rank that has not been called by then calls itself, and so learns of a death.
