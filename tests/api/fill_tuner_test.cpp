@@ -58,6 +58,14 @@ TEST_CASE("a sender keeps its fill unless another is clearly faster, for the rea
   CHECK(counts.contains(Copying::prefetched));
 }
 
+TEST_CASE("a sender streams when that takes half the time") {
+  FillTuner tuner;
+  const auto time = [](Copying copying) { return copying == Copying::streamed ? 1 : 2; };
+  fill(tuner, kFillsToSettle, time);
+  const std::map<Copying, int> expected{{Copying::streamed, kFillsBetweenTrials}};
+  CHECK(fill(tuner, kFillsBetweenTrials + 3, time) == expected);
+}
+
 TEST_CASE("a sender keeps its fill through disturbances that do not come in a row") {
   FillTuner tuner;
   int timed = 0;

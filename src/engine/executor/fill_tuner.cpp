@@ -8,8 +8,9 @@ namespace {
 // A shorter fill is mostly the cost of starting and ending it.
 constexpr std::size_t kSmallestTimedFill = std::size_t{16} << 10;
 
-// The reader must fetch a streamed slot from memory, which the sender's time does not show.
-constexpr double kStreamingHandicap = 2;
+// The reader must fetch a streamed slot from memory, which the sender's time does not show. Between
+// Zen 3's far cores, where streaming wins, that time is at times only just under half of memcpy's.
+constexpr double kStreamingHandicap = 1.5;
 
 // Times are noisy, and an interrupt can spoil any one. So a way is given up only for a clear gain
 // in several trials running.
