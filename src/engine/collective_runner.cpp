@@ -15,10 +15,6 @@ const Signature kUnprepared(transport::Envelope{1});
 // Below this, how a call is run depends on nothing but its signature.
 constexpr std::size_t kSmallCall = std::size_t{16} << 10;
 
-// A smaller result may still be in a cache when the program reads it, a gain that no trial sees.
-// It counts the results of all ranks that share a processor.
-constexpr double kSmallestUncached = 8 << 20;
-
 // Odd, so that no difference is ever lost.
 constexpr std::uint64_t kScrambler = 0x9e3779b97f4a7c15;
 
@@ -107,7 +103,8 @@ void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Execu
   const Runtime& runtime = roster_.runtime;
   const Collective collective = call.wanted.collective();
   const double crowding = roster_.layout.shares_caches() ? roster_.layout.crowding : 1;
-  const bool uncached = static_cast<double>(bytes) * crowding >= kSmallestUncached;
+  // The results of all ranks that share a processor count.
+  const bool uncached = static_cast<double>(bytes) * crowding >= CopyTuner::kSmallestUncached;
   // Other ranks' turns come between reading a line and writing its sum, and drive it out.
   const bool evicted = uncached && crowding > 1 && collective == Collective::all_reduce;
   const auto [copying, timed] = copy_tuners_[static_cast<int>(collective)].choose(
@@ -123,6 +120,7 @@ void CollectiveRunner::choose_copying(const Call& call, std::size_t bytes, Execu
     const Copying first_to_stream =
         task.program->outlets.empty() ? Copying::prefetched : Copying::streamed;
     task.streams_to_output = copying >= first_to_stream && uncached;
+    task.streams_to_slots = copying == Copying::streamed_slots && !task.tunes_fills;
   }
   task.timed = timed && !input_shared && !output_shared;
   if (task.timed) trial_bytes_ = bytes;

@@ -17,13 +17,13 @@ using detail::SingleCopy;
 constexpr std::size_t kBytes = std::size_t{4} << 20;
 
 // Returns how many calls went each way.
-std::map<Copying, int> run(CopyTuner& tuner, int calls,
-                           const std::function<double(Copying)>& time) {
+std::map<Copying, int> run(CopyTuner& tuner, int calls, const std::function<double(Copying)>& time,
+                           std::size_t bytes = kBytes) {
   std::map<Copying, int> counts;
   for (int call = 0; call < calls; ++call) {
-    const auto [copying, timed] = tuner.choose(kBytes);
+    const auto [copying, timed] = tuner.choose(bytes);
     ++counts[copying];
-    if (timed) tuner.record(kBytes, copying, time(copying));
+    if (timed) tuner.record(bytes, copying, time(copying));
   }
   return counts;
 }
@@ -56,6 +56,20 @@ TEST_CASE("one disturbed call does not change the way of copying") {
     };
     CHECK(run(tuner, 500, time)[Copying::prefetched] == 500 - 4 * 6);
   }
+}
+
+TEST_CASE("slots are streamed only in uncached calls that only copy, and only if that is faster") {
+  const SingleCopy mode = GENERATE(SingleCopy::automatic, SingleCopy::off);
+  const auto streamed_calls = [&](bool reduces, std::size_t bytes, double time) {
+    CopyTuner tuner(mode, reduces);
+    const auto times = [&](Copying way) { return way == Copying::streamed_slots ? time : 1; };
+    return run(tuner, 64, times, bytes)[Copying::streamed_slots];
+  };
+  constexpr std::size_t kUncached = CopyTuner::kSmallestUncached;
+  CHECK(streamed_calls(false, kUncached, 0.8) == 64 - 12);
+  CHECK(streamed_calls(false, kUncached, 1.3) == 2);
+  CHECK(streamed_calls(false, kUncached - 1, 0.8) == 0);
+  CHECK(streamed_calls(true, kUncached, 0.8) == 0);
 }
 
 TEST_CASE("the setting of single copy is obeyed whatever the times") {

@@ -1,4 +1,4 @@
-// Large calls try each way of moving their bytes in turn, within their first dozen.
+// Large calls try each way of moving their bytes in turn, within their first 14.
 
 #include "tests/collectives/layouts.hpp"
 #include "tests/collectives/trial.hpp"
@@ -7,7 +7,7 @@
 namespace ringfold::test {
 namespace {
 
-constexpr int kCallsForEveryWay = 12;
+constexpr int kCallsForEveryWay = 14;
 
 void check_every_way(Communicator& world, Spec spec, Random& own) {
   Communicator group = world.duplicate();
@@ -41,8 +41,8 @@ TEST_CASE("every way of copying gives every collective's result") {
   });
 }
 
-TEST_CASE("an output that is written past the caches is whole", "[unsanitized]") {
-  check_job(2, {.transport = "shm"}, [](Communicator& world) {
+TEST_CASE("outputs and slots that are written past the caches are whole", "[unsanitized]") {
+  check_job(GENERATE(2, 3), {.transport = "shm"}, [](Communicator& world) {
     Random own(seed() + world.rank());
     for (const Form& form : kForms) {
       if (form.uneven || form.kind < Kind::broadcast || form.kind == Kind::barrier) continue;

@@ -36,6 +36,11 @@ CopyTuner::History& CopyTuner::history_of(std::size_t bytes) {
   return histories_[std::min(size_class, histories_.size() - 1)];
 }
 
+bool CopyTuner::offers(Copying copying, std::size_t bytes) const {
+  if (copying == Copying::single_copy) return mode_ != SingleCopy::off;
+  return copying != Copying::streamed_slots || (!reduces_ && bytes >= kSmallestUncached);
+}
+
 CopyTuner::Choice CopyTuner::choose(std::size_t bytes, std::optional<Copying> favourite) {
   if (mode_ == SingleCopy::on) return {Copying::single_copy};
   const Copying usual = favourite.value_or(usual_way(bytes, reduces_));
@@ -46,16 +51,17 @@ CopyTuner::Choice CopyTuner::choose(std::size_t bytes, std::optional<Copying> fa
   const std::uint64_t call = history.calls++;
   if (call < kCallsBeforeTrials) return {usual};
 
-  const std::size_t ways = history.ways.size() - (mode_ == SingleCopy::off ? 1 : 0);
   const std::uint64_t tried = calls_since_trials_began(call - kCallsBeforeTrials) / kCallsInTrial;
-  if (tried < ways) return {static_cast<Copying>(tried), true};
+  if (tried < kWays && offers(static_cast<Copying>(tried), bytes)) {
+    return {static_cast<Copying>(tried), true};
+  }
 
   // Times are noisy, so the usual way is given up only for a clear gain.
   const Way& usual_times = history.ways[static_cast<int>(usual)];
   if (usual_times.count == 0) return {usual};
   float to_beat = usual_times.typical * (usual_times.count > kCallsInTrial ? 0.95F : 0.85F);
   Copying best = usual;
-  for (std::size_t way = 0; way < ways; ++way) {
+  for (std::size_t way = 0; way < kWays; ++way) {
     const Way& times = history.ways[way];
     if (times.count == 0 || times.typical >= to_beat) continue;
     best = static_cast<Copying>(way);

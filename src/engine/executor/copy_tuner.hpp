@@ -20,6 +20,8 @@ enum class Copying : std::uint8_t {
   streamed,
   // Peers read straight from the caller's buffers.
   single_copy,
+  // As streamed, and slots too are written past the caches. For uncached calls that only copy.
+  streamed_slots,
 };
 
 // Chooses among them for large calls. Which is fastest depends on the processor, and on whether the
@@ -29,6 +31,8 @@ enum class Copying : std::uint8_t {
 class CopyTuner {
  public:
   static constexpr std::size_t kSmallestCall = std::size_t{128} << 10;
+  // A smaller result may still be in a cache when the program reads it, a gain that no trial sees.
+  static constexpr std::size_t kSmallestUncached = std::size_t{8} << 20;
 
   struct Choice {
     Copying copying = Copying::plain;
@@ -44,6 +48,7 @@ class CopyTuner {
 
  private:
   static constexpr std::size_t kSizeClasses = 10;
+  static constexpr std::size_t kWays = 5;
 
   struct Way {
     // Seconds a byte, in the latest of `count` calls.
@@ -55,10 +60,11 @@ class CopyTuner {
   struct History {
     std::uint64_t calls = 0;
     // By Copying.
-    std::array<Way, 4> ways{};
+    std::array<Way, kWays> ways{};
   };
 
   History& history_of(std::size_t bytes);
+  bool offers(Copying copying, std::size_t bytes) const;
 
   SingleCopy mode_;
   bool reduces_;

@@ -122,7 +122,7 @@ RINGFOLD_HOT bool Executor::gather(const Step& step, std::size_t bytes, std::byt
   };
   std::byte* const local =
       unless_done(outcome.local, task_.streams_to_output && step.destination == Place::output);
-  std::byte* const staged = unless_done(outcome.staged, false);
+  std::byte* const staged = unless_done(outcome.staged, task_.streams_to_slots);
   if (local == nullptr && staged == nullptr) return;
   task_.kernels->copy_ahead({.sources = operands,
                              .source_count = 1,

@@ -37,6 +37,7 @@ class Executor {
     // Their copies replace memcpy, and slots are refilled as they are read. Streaming needs it.
     bool prefetches = false;
     bool streams_to_output = false;
+    bool streams_to_slots = false;
     // Slots are filled as the FillTuner says. It is for programs that only send, and prefetch.
     bool tunes_fills = false;
     // Asks for first_arrival().

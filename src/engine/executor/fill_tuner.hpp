@@ -14,7 +14,7 @@ class FillTuner {
  public:
   static constexpr std::size_t kBytesBetweenTrials = std::size_t{8} << 20;
 
-  // Never single_copy. If the fill is timed, record() must follow.
+  // Plain, prefetched or streamed. If the fill is timed, record() must follow.
   CopyTuner::Choice choose(std::size_t bytes);
   void record(std::size_t bytes, double seconds);
 
