@@ -105,7 +105,11 @@ Deadline Shrinking::inspect(Deadline now) {
          "a broken network, and are at least as many; if they are not, set allow_minority",
          roster_.name);
   }
-  if (has_news) tell(muster_.ballot());
+  if (has_news) {
+    tell(muster_.ballot());
+    // A new leader needs time to answer.
+    patient_since_ = now;
+  }
   if (agreed()) {
     roster_.runtime.health.see_off();
     return {};

@@ -165,6 +165,23 @@ TEST_CASE("survivors agree, and keep every sound rank, whoever dies or stops whe
   }
 }
 
+// Those that have gone on would leave this rank out of their next group if it took longer.
+TEST_CASE("a proposal's holder waits one timeout for a new leader that never takes the lead") {
+  const bool leads = GENERATE(false, true);
+  const std::vector<Standing> all_present(3);
+  Muster muster(2, {0, 0, 0}, false);
+  muster.hear(1, {.leader = 0, .standings = all_present});
+  muster.hear(0, {.proposer = 0, .standings = all_present, .survivors = {0, 1, 2}});
+  muster.step();
+  muster.lose(0, Standing::ended);
+  muster.step();
+  REQUIRE(muster.ballot().leader == 1);
+  if (leads) muster.hear(1, {.leader = 1, .standings = all_present});
+  muster.run_out_of_patience(1);
+  muster.step();
+  CHECK(muster.outcome() == (leads ? Outcome::open : Outcome::agreed));
+}
+
 TEST_CASE("when the network breaks, only the larger side goes on") {
   for (std::uint64_t trial = 0; trial < trials(); ++trial) {
     const int size = 2 + static_cast<int>(trial % 6);

@@ -32,8 +32,16 @@ void Muster::lose(int peer, Standing how) {
 void Muster::run_out_of_patience(int times) {
   for (const int peer : awaited()) {
     // The leader may itself have to give up twice: on ranks that never came, and on slow ones.
-    if (!heard_[peer] || peer != own_.leader || times > 2) lose(peer, Standing::given_up);
+    if (!may_be_leading(peer) || times > 2) lose(peer, Standing::given_up);
   }
+}
+
+// Once there is a proposal, others may have gone on with it and be waiting for this rank. So a
+// successor counts only if it has said that it leads.
+bool Muster::may_be_leading(int peer) const {
+  const std::optional<Ballot>& theirs = heard_[peer];
+  return theirs && peer == own_.leader &&
+         (own_.proposer == Ballot::kNobody || theirs->leader == peer);
 }
 
 // Of two ranks that have given up on each other, the lower stays.

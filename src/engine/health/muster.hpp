@@ -39,6 +39,7 @@ class Muster {
 
  private:
   bool is_lost(int peer) const { return own_.standings[peer] != Standing::present; }
+  bool may_be_leading(int peer) const;
   bool is_disowned() const;
   std::vector<int> candidates() const;
   bool has_quorum(std::span<const int> survivors) const;
