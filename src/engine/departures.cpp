@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "engine/roster.hpp"
 #include "engine/runtime.hpp"
 
@@ -16,6 +18,15 @@ constexpr std::chrono::milliseconds kOvertaking{100};
 void heed_failures(const Roster& roster, std::uint64_t call) {
   for (const Failure& failure : roster.news().failures) {
     if (call >= failure.from_call) throw ToldFailure{failure.error, failure.from_call};
+  }
+}
+
+void heed_timeouts(const Roster& roster, std::uint64_t call, std::span<const int> awaited) {
+  for (const Failure& failure : roster.news().failures) {
+    const Error& error = failure.error;
+    if (error.code() == ErrorCode::timeout && std::ranges::count(awaited, error.culprit()) != 0) {
+      throw ToldFailure{error, call};
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "base/clock.hpp"
@@ -26,6 +27,10 @@ struct ToldFailure : Error {
 // Throws a ToldFailure if there is one that harms this collective call. One that the failed rank
 // had finished can still finish here.
 void heed_failures(const Roster& roster, std::uint64_t call);
+
+// Throws a ToldFailure for this collective call if a later one has timed out on a rank that it
+// awaits. Waiting on would keep this rank from shrinking with the others.
+void heed_timeouts(const Roster& roster, std::uint64_t call, std::span<const int> awaited);
 
 // Its link is gone, or it has destroyed its communicator and its last messages have had time to
 // come.

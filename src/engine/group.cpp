@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "engine/departures.hpp"
 #include "engine/device_monitor.hpp"
 #include "engine/device_runner.hpp"
 #include "engine/inquest.hpp"
@@ -201,6 +202,7 @@ Deadline Group::watch_collective(Deadline now) {
   const std::vector<int> awaited = collectives_.awaited_peers();
   if (awaited.empty()) return {};
   if (stall_.is_long(now)) {
+    heed_timeouts(roster_, collectives_.call_number(), awaited);
     look_for_strays(roster_, collectives_.signature());
     compare_calls(roster_, awaited, collectives_.signature(), now);
   }

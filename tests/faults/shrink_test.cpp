@@ -67,6 +67,25 @@ TEST_CASE("a rank that is excluded or too late is left out, and is told so when 
   });
 }
 
+TEST_CASE("a rank that a stalled one holds in an earlier call is freed in time to survive") {
+  const int size = GENERATE(3, 4);
+  SharedCount through;
+  check_job_staying(size, shm_or_tcp(), [&](Communicator& world) {
+    constexpr int kStalled = 1;
+    const int rank = world.rank();
+    if (rank == kStalled) return through.reach(size - 1);
+    expect_blame(ErrorCode::timeout, kStalled, "waiting", [&] {
+      // Rank 0 only sends in this call, and so gets past it.
+      std::array<float, 1> value{};
+      world.reduce(value, value, Op::sum, 2, {.timeout = rank == 0 ? 2s : kHang / 2});
+      world.barrier({.timeout = 2s});
+    });
+    Communicator rest = world.shrink({.exclude = std::array{kStalled}, .timeout = 5s});
+    expect_group(rest, size == 3 ? std::vector{0, 2} : std::vector{0, 2, 3}, rank);
+    through.add();
+  });
+}
+
 TEST_CASE("a minority does not go on without a silent host, unless it is allowed to") {
   MemoryStore store;
   SharedCount through;
