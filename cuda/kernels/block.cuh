@@ -25,6 +25,11 @@ __device__ __forceinline__ auto local(Word& word) {
   return cuda::atomic_ref<Word, cuda::thread_scope_device>(word);
 }
 
+// Relaxed. Unlike local(), it does not hold the thread up until its result is used.
+__device__ __forceinline__ std::uint64_t add_to(std::uint64_t& word, std::uint64_t amount) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(&word), amount);
+}
+
 inline constexpr std::uint32_t kDeskBytes = 10 << 10;
 
 struct Shared {
@@ -35,6 +40,8 @@ struct Shared {
   const std::byte* sources[kMaxRanks];
   std::byte* destinations[kMaxRanks];
   ReduceJob job;
+  // Of the step that is being taken, whose cursor meanwhile moves on.
+  Hop hop;
 
   std::uint64_t call_number;
   std::uint64_t sent_bytes;
@@ -47,14 +54,20 @@ struct Shared {
 };
 
 // The jobs that take one thread go to different warps, so that they run side by side: receiving
-// counts threads from the first, sending from the last, and the clerk is in the middle.
+// counts threads from the first, sending from the last, listing a job's buffers from a quarter of
+// the way, and the clerk is in the middle.
+__device__ __forceinline__ std::uint32_t from_quarter() {
+  const std::uint32_t quarter = blockDim.x / 4;
+  return threadIdx.x - quarter + (threadIdx.x < quarter ? blockDim.x : 0);
+}
 __device__ __forceinline__ std::uint32_t from_last_thread() { return blockDim.x - 1 - threadIdx.x; }
 __device__ __forceinline__ bool is_clerk() { return threadIdx.x == blockDim.x / 2; }
 
 template <typename Item>
-__device__ __forceinline__ void copy_items(Item* to, const Item* from, std::uint32_t count) {
+__device__ __forceinline__ void copy_items(Item* to, const Item* from, std::uint32_t count,
+                                           std::uint32_t thread = threadIdx.x) {
 #pragma unroll 1
-  for (std::uint32_t i = threadIdx.x; i < count; i += blockDim.x) to[i] = from[i];
+  for (std::uint32_t i = thread; i < count; i += blockDim.x) to[i] = from[i];
 }
 
 // Stops the group's kernels. True if it falls to the caller to fill in this block's fault.
@@ -132,7 +145,7 @@ class Block {
       stopped = flag(setting.ledger->stopped).load(kRelaxed) != 0;
       shared.call_number = flag(setting.ledger->collectives).load(kRelaxed) + 1;
     }
-    if (ports != own_ports()) copy_items(ports, own_ports(), setting.port_count);
+    if (ports != own_ports()) copy_items(ports, own_ports(), setting.port_count, from_quarter());
     return __syncthreads_or(stopped) == 0;
   }
 
@@ -142,16 +155,21 @@ class Block {
     __syncthreads();
   }
 
-  // The last block out opens the gate, and tells the host.
+  // The last block out tells the host, and opens the gate.
   __device__ __forceinline__ void leave() const {
     if (threadIdx.x != 0) return;
     Ledger& ledger = *setting.ledger;
     Status& status = *setting.status;
-    local(ledger.sent_bytes).fetch_add(shared.sent_bytes, kRelaxed);
+    add_to(ledger.sent_bytes, shared.sent_bytes);
     const std::uint32_t share = blockIdx.x == 0 ? kMaxBlocks + 1 - gridDim.x : 1;
-    const std::uint64_t departures =
-        local(ledger.departures).fetch_add(share, kAcquireRelease) + share;
-    if (departures % kMaxBlocks >= share) return;
+    std::uint64_t earlier = 0;
+    // A lone block is the last, and has nothing to learn from others.
+    if (gridDim.x == 1) {
+      earlier = add_to(ledger.departures, share);
+    } else {
+      earlier = local(ledger.departures).fetch_add(share, kAcquireRelease);
+      if ((earlier + share) % kMaxBlocks >= share) return;
+    }
 
     const bool stopped = flag(ledger.stopped).load(kRelaxed) != 0;
     const std::uint64_t collectives = flag(ledger.collectives).load(kRelaxed);
@@ -162,14 +180,18 @@ class Block {
       flag(ledger.collectives).store(collectives + setting.collectives, kRelaxed);
       flag(ledger.calls).store(calls, kRelaxed);
       flag(ledger.bound_bytes).store(bound, kRelaxed);
-    }
-    local(ledger.gate).exchange(0, kRelease);
-    if (!stopped) {
       flag(status.calls).store(calls, kRelaxed);
       flag(status.sent_bytes).store(sent, kRelaxed);
       flag(status.bound_bytes).store(bound, kRelaxed);
     }
-    flag(status.ended).store(departures / kMaxBlocks, kRelease);
+    const std::uint64_t ended = (earlier + share) / kMaxBlocks;
+    // The proxy stops at this, so it must see the last credits first. The fence takes 0.7 us.
+    if (setting.proxied) {
+      flag(status.ended).store(ended, kRelease);
+    } else {
+      flag(status.ended).store(ended, kRelaxed);
+    }
+    local(ledger.gate).exchange(0, kRelease);
   }
 
   const Setting& setting;

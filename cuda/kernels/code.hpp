@@ -68,9 +68,17 @@ struct Hop {
   std::uint64_t envelope[3];
 };
 
+// The local side of a part of a message. Either pointer is null where there is no such operand.
+struct Piece {
+  const std::byte* source;
+  std::byte* destination;
+  std::uint32_t bytes;
+};
+
 // Where a block stands in one lane. The lane is through once `step` is `end`.
 struct Cursor {
   Hop hop;
+  Piece first_piece;
   // Counts the slices that are this block's.
   std::uint64_t turn;
   std::uint32_t first;

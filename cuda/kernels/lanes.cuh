@@ -3,7 +3,7 @@
 // What the lanes hold comes from a `Work`, which has, for one thread at a time:
 //   void start(Cursor&, lane)       puts a cursor on the block's first step in that lane
 //   void advance(Cursor&)           puts it on the next, passing over those with nothing to move
-//   Piece piece(const Cursor&, i)   the local side of a piece of the present step
+//   Piece piece(const Cursor&, i)   a piece of the present step, after Cursor::first_piece
 //   void describe(ReduceJob&, const Cursor&)   the arithmetic of the present step
 // and the constant kNamesMessages: whether a wait is named after its message, not after the call.
 #pragma once
@@ -13,13 +13,6 @@
 #include "cuda/kernels/watch.cuh"
 
 namespace ringfold::detail::device {
-
-// Either pointer is null where the step has no such local operand.
-struct Piece {
-  const std::byte* source;
-  std::byte* destination;
-  std::uint32_t bytes;
-};
 
 __device__ __forceinline__ std::uint32_t padded(std::uint32_t bytes) {
   return (bytes + kPieceAlignment - 1) & ~(kPieceAlignment - 1);
@@ -36,10 +29,10 @@ __device__ __forceinline__ void aim(const Block& block, const Work& work, const 
                                     std::uint32_t index, std::uint32_t offset) {
   const Geometry& geometry = block.setting.geometry;
   Shared& shared = block.shared;
-  const Hop& hop = cursor.hop;
+  const Hop hop = cursor.hop;
   const bool small = is_small(geometry, hop.bytes);
 #pragma unroll 1
-  for (std::uint32_t i = threadIdx.x; i < hop.receives; i += blockDim.x) {
+  for (std::uint32_t i = from_quarter(); i < hop.receives; i += blockDim.x) {
     const Port& port = block.ports[hop.ports[i]];
     const std::byte* const message =
         small ? unpacked(block, i) : plain_area(geometry, port.inbox, number_after(port.received));
@@ -47,7 +40,7 @@ __device__ __forceinline__ void aim(const Block& block, const Work& work, const 
   }
   const std::uint32_t outgoing = small && hop.sends > 1 ? 1 : hop.sends;
 #pragma unroll 1
-  for (std::uint32_t i = from_last_thread(); i < outgoing; i += blockDim.x) {
+  for (std::uint32_t i = from_quarter(); i < outgoing; i += blockDim.x) {
     const Port& port = block.ports[hop.ports[hop.receives + i]];
     std::byte* const message = small ? unpacked(block, hop.receives)
                                      : plain_area(geometry, port.outbox, number_after(port.sent));
@@ -55,13 +48,12 @@ __device__ __forceinline__ void aim(const Block& block, const Work& work, const 
   }
   if (!is_clerk()) return;
 
-  const Piece piece = work.piece(cursor, index);
-  ReduceJob& job = shared.job;
-  job.sources = shared.sources;
-  job.destinations = shared.destinations;
-  job.source_count = hop.receives;
-  job.destination_count = outgoing;
-  job.bytes = piece.bytes;
+  const Piece piece = index == 0 ? cursor.first_piece : work.piece(cursor, index);
+  ReduceJob job{.sources = shared.sources,
+                .destinations = shared.destinations,
+                .source_count = hop.receives,
+                .destination_count = outgoing,
+                .bytes = piece.bytes};
   if (piece.source != nullptr) {
     shared.sources[hop.local_operand] = piece.source;
     ++job.source_count;
@@ -71,6 +63,8 @@ __device__ __forceinline__ void aim(const Block& block, const Work& work, const 
   if (piece.destination != nullptr && !already_there) {
     shared.destinations[job.destination_count++] = piece.destination;
   }
+  shared.job = job;
+  if (index == 0) shared.hop = hop;
 }
 
 // Whether, of this thread's ports, one lacks its message's header or a credit.
@@ -93,34 +87,57 @@ __device__ __forceinline__ bool lacks_any(const Block& block, const Watch& watch
   return lacking;
 }
 
+// Numbers the words of a step's small messages for the threads, with gaps that save a division.
+// A gap unpacks as 0, within its message's room.
+class WordPlaces {
+ public:
+  __device__ __forceinline__ explicit WordPlaces(const Hop& hop) : words_(words_in(hop.bytes)) {
+    if (words_ > 1) shift_ = 32 - __clz(static_cast<int>(words_ - 1));
+  }
+
+  __device__ __forceinline__ std::uint32_t in(std::uint32_t messages) const {
+    return messages << shift_;
+  }
+  __device__ __forceinline__ std::uint32_t message(std::uint32_t i) const { return i >> shift_; }
+  __device__ __forceinline__ std::uint32_t word(std::uint32_t i) const {
+    return i & ((1U << shift_) - 1);
+  }
+  __device__ __forceinline__ bool is_gap(std::uint32_t i) const { return word(i) >= words_; }
+
+ private:
+  std::uint32_t words_;
+  std::uint32_t shift_ = 0;
+};
+
 // Copies this thread's share of the step's small messages to shared memory. False if a word of them
 // is still on its way, which is rare, as the header was sent last.
 __device__ __forceinline__ bool unpack(const Block& block, const Watch& watch, const Hop& hop) {
   constexpr std::uint32_t kLoads = 4;
-  const std::uint32_t words = words_in(hop.bytes);
-  const std::uint32_t all = words * hop.receives;
+  const WordPlaces places(hop);
+  const std::uint32_t all = places.in(hop.receives);
   bool whole = true;
 #pragma unroll 1
   for (std::uint32_t first = threadIdx.x; first < all; first += kLoads * blockDim.x) {
     std::uint64_t loaded[kLoads] = {};
+    std::uint32_t numbers[kLoads] = {};
 #pragma unroll
     for (std::uint32_t k = 0; k < kLoads; ++k) {
       const std::uint32_t i = first + k * blockDim.x;
       if (i >= all) break;
-      const Port& port = block.ports[hop.ports[i / words]];
-      std::uint64_t* const area =
-          flagged_area(block.setting.geometry, port.inbox, number_after(port.received));
-      loaded[k] = flag(area[i % words]).load(kRelaxed);
+      if (places.is_gap(i)) continue;
+      const Port& port = block.ports[hop.ports[places.message(i)]];
+      numbers[k] = number_after(port.received);
+      std::uint64_t* const area = flagged_area(block.setting.geometry, port.inbox, numbers[k]);
+      loaded[k] = flag(area[places.word(i)]).load(kRelaxed);
     }
 #pragma unroll
     for (std::uint32_t k = 0; k < kLoads; ++k) {
       const std::uint32_t i = first + k * blockDim.x;
       if (i >= all) break;
-      const Port& port = block.ports[hop.ports[i / words]];
-      reinterpret_cast<std::uint32_t*>(unpacked(block, i / words))[i % words] =
+      reinterpret_cast<std::uint32_t*>(unpacked(block, places.message(i)))[places.word(i)] =
           static_cast<std::uint32_t>(loaded[k]);
-      if (flag_of(loaded[k]) == number_after(port.received)) continue;
-      watch.miss(port.peer);
+      if (flag_of(loaded[k]) == numbers[k]) continue;
+      watch.miss(block.ports[hop.ports[places.message(i)]].peer);
       whole = false;
     }
   }
@@ -130,13 +147,14 @@ __device__ __forceinline__ bool unpack(const Block& block, const Watch& watch, c
 // Sends this thread's share of a small result to every peer.
 __device__ __forceinline__ void pack(const Block& block, const Hop& hop) {
   const auto* const result = reinterpret_cast<const std::uint32_t*>(unpacked(block, hop.receives));
-  const std::uint32_t words = words_in(hop.bytes);
+  const WordPlaces places(hop);
 #pragma unroll 1
-  for (std::uint32_t i = threadIdx.x; i < words * hop.sends; i += blockDim.x) {
-    const Port& port = block.ports[hop.ports[hop.receives + i / words]];
+  for (std::uint32_t i = threadIdx.x; i < places.in(hop.sends); i += blockDim.x) {
+    if (places.is_gap(i)) continue;
+    const Port& port = block.ports[hop.ports[hop.receives + places.message(i)]];
     const std::uint32_t number = number_after(port.sent);
     std::uint64_t* const area = flagged_area(block.setting.geometry, port.outbox, number);
-    flag(area[i % words]).store(flagged(result[i % words], number), kRelaxed);
+    flag(area[places.word(i)]).store(flagged(result[places.word(i)], number), kRelaxed);
   }
 }
 
@@ -146,22 +164,25 @@ __device__ __forceinline__ bool try_step(const Block& block, const Watch& watch,
                                          Cursor& cursor) {
   const Geometry& geometry = block.setting.geometry;
   Shared& shared = block.shared;
-  aim(block, work, cursor, 0, 0);
-  if (__syncthreads_or(lacks_any(block, watch, cursor.hop)) != 0) return false;
-  if (is_small(geometry, cursor.hop.bytes) && cursor.hop.receives != 0) {
-    if (__syncthreads_or(!unpack(block, watch, cursor.hop)) != 0) return false;
+  const Hop next = cursor.hop;
+  if (is_clerk() || from_quarter() < next.receives + next.sends) aim(block, work, cursor, 0, 0);
+  if (__syncthreads_or(lacks_any(block, watch, next)) != 0) return false;
+  if (is_small(geometry, shared.hop.bytes) && shared.hop.receives != 0) {
+    if (__syncthreads_or(!unpack(block, watch, shared.hop)) != 0) return false;
   }
 
   for (std::uint32_t index = 0, offset = 0;;) {
+    // In a small step the clerk moves no data, so this takes no time of its own.
+    if (++index == shared.hop.pieces && is_clerk()) work.advance(cursor);
     if (shared.job.bytes != 0 && shared.job.destination_count != 0) reduce_copy<Class>(shared.job);
-    if (++index == cursor.hop.pieces) break;
+    if (index == shared.hop.pieces) break;
     offset += padded(static_cast<std::uint32_t>(shared.job.bytes));
     __syncthreads();  // Nobody reads the job any more.
     aim(block, work, cursor, index, offset);
     __syncthreads();  // The next job is whole.
   }
 
-  const Hop hop = cursor.hop;
+  const Hop hop = shared.hop;
   __syncthreads();  // The sources have been read, and the result written.
   if (is_small(geometry, hop.bytes) && hop.sends != 0) {
     pack(block, hop);
@@ -175,11 +196,8 @@ __device__ __forceinline__ bool try_step(const Block& block, const Watch& watch,
   for (std::uint32_t i = threadIdx.x; i < hop.receives; i += blockDim.x) {
     release(geometry, block.ports[hop.ports[i]], hop);
   }
-  if (is_clerk()) {
-    shared.sent_bytes += std::uint64_t{hop.payload_bytes} * hop.sends;
-    work.advance(cursor);
-  }
-  __syncthreads();  // The cursor and the ports are ready for the next step.
+  if (is_clerk()) shared.sent_bytes += std::uint64_t{hop.payload_bytes} * hop.sends;
+  __syncthreads();  // The ports are ready for the next step.
   return true;
 }
 
@@ -211,10 +229,10 @@ __device__ __forceinline__ void run_lanes(const Block& block, Watch& watch, cons
 #pragma unroll 1
     for (Cursor* cursor = cursors; cursor != cursors + lanes; ++cursor) {
       if (cursor->step == cursor->end) continue;
-      running = true;
       const std::uint64_t* const envelope = cursor->hop.envelope;
       if (Work::kNamesMessages) watch.name(envelope[0], envelope[1], envelope[2]);
       moved |= try_step<Class>(block, watch, work, *cursor);
+      running |= cursor->step != cursor->end;
     }
     if (!running && (!block.setting.proxied || flushed(block, watch))) break;
     if (!watch.end_round(moved)) break;

@@ -40,6 +40,10 @@ class PlanWork {
     for (std::uint32_t i = threadIdx.x; i <= call_.code.blocks; i += blockDim.x) {
       // The fraction is at most 1, and its terms have 32 bits, so nothing overflows.
       const Fraction start = array<Fraction>(call_.code.starts)[i];
+      if (start.denominator == 1) {
+        bounds_[i] = call_.count * start.numerator;
+        continue;
+      }
       const std::uint64_t whole = call_.count / start.denominator;
       const std::uint64_t rest = call_.count - whole * start.denominator;
       bounds_[i] = whole * start.numerator + rest * start.numerator / start.denominator;
@@ -48,18 +52,21 @@ class PlanWork {
 
   __device__ __forceinline__ void start(Cursor& cursor, std::uint32_t lane) const {
     const LaneCode code = array<LaneCode>(0)[lane];
-    cursor.turn = 0;
-    cursor.first = cursor.step = code.first;
-    cursor.end = code.end;
-    cursor.hop.envelope[0] = call_.envelope[0] + shared_.call_number;
-    cursor.hop.envelope[1] = call_.envelope[1];
-    cursor.hop.envelope[2] = call_.envelope[2];
-    settle(cursor);
+    Cursor fresh{.hop = {.envelope = {call_.envelope[0] + shared_.call_number, call_.envelope[1],
+                                      call_.envelope[2]}},
+                 .first = code.first,
+                 .step = code.first,
+                 .end = code.end};
+    settle(fresh);
+    cursor = fresh;
   }
 
+  // On a copy, in registers: any store to the cursor would have the code loaded again.
   __device__ __forceinline__ void advance(Cursor& cursor) const {
-    move_on(cursor);
-    settle(cursor);
+    Cursor next = cursor;
+    move_on(next);
+    settle(next);
+    cursor = next;
   }
 
   __device__ __forceinline__ Piece piece(const Cursor& cursor, std::uint32_t index) const {
@@ -145,10 +152,11 @@ class PlanWork {
     for (; cursor.step != cursor.end; move_on(cursor)) {
       const StepCode& step = step_of(cursor);
       const std::uint64_t start = slice_at(call_.setting, cursor.turn) << call_.slice_shift;
-      std::uint32_t bytes = 0;
-      std::uint32_t payload_bytes = 0;
+      cursor.first_piece = piece(cursor, 0);
+      std::uint32_t bytes = cursor.first_piece.bytes;
+      std::uint32_t payload_bytes = bytes;
 #pragma unroll 1
-      for (std::uint32_t i = 0; i < step.pieces; ++i) {
+      for (std::uint32_t i = 1; i < step.pieces; ++i) {
         const std::uint32_t length = slice_length(
             count_of(step, piece_of(step, i)) * call_.element_bytes, start, call_.slice_shift);
         bytes = padded(bytes) + length;
@@ -202,11 +210,9 @@ class BatchWork {
     settle(cursor);
   }
 
-  __device__ __forceinline__ Piece piece(const Cursor& cursor, std::uint32_t /*index*/) const {
-    const MoveCode& move = moves_[cursor.step];
-    const std::uint64_t start = slice_at(setting_, cursor.turn) << move.slice_shift;
-    return {move.from != nullptr ? move.from + start : nullptr,
-            move.to != nullptr ? move.to + start : nullptr, cursor.hop.bytes};
+  // A move has no other.
+  __device__ __forceinline__ static Piece piece(const Cursor& cursor, std::uint32_t /*index*/) {
+    return cursor.first_piece;
   }
 
   __device__ __forceinline__ static void describe(ReduceJob& job, const Cursor& /*cursor*/) {
@@ -220,6 +226,8 @@ class BatchWork {
       const std::uint64_t start = slice_at(setting_, cursor.turn) << move.slice_shift;
       const std::uint32_t bytes = slice_length(move.bytes, start, move.slice_shift);
       if (bytes == 0 && start != 0) continue;
+      cursor.first_piece = {move.from != nullptr ? move.from + start : nullptr,
+                            move.to != nullptr ? move.to + start : nullptr, bytes};
       cursor.hop = {.ports = &move.port,
                     .receives = move.receives,
                     .sends = move.sends,

@@ -41,7 +41,7 @@ struct Status {
   // waits may still succeed. Once a kernel has seen it, or a fault, later ones move no data.
   alignas(128) std::uint64_t abort;
 
-  // Launches that have ended, well or not. A release store, after the totals.
+  // Launches that have ended, well or not. A release store, if the group has a proxy.
   alignas(128) std::uint64_t ended;
   // Over the launches that succeeded. Sent bytes are counted as they are written for a peer.
   std::uint64_t calls;

@@ -25,8 +25,8 @@ replace(cuda/kernels/interpreter.cu "<kIndex>>), ...)" "<0 * kIndex + ${int32}>>
 if(BUG STREQUAL "missing_barrier")
   # Each thread waits for its own words of a message, and then reads the others' too.
   replace(cuda/kernels/lanes.cuh
-          "if (__syncthreads_or(!unpack(block, watch, cursor.hop)) != 0) return false;"
-          "while (!unpack(block, watch, cursor.hop)) __nanosleep(0);")
+          "if (__syncthreads_or(!unpack(block, watch, shared.hop)) != 0) return false;"
+          "while (!unpack(block, watch, shared.hop)) __nanosleep(0);")
 elseif(BUG STREQUAL "relaxed_flag")
   replace(cuda/kernels/protocol.cuh "last.store(flagged(hop.bytes, number), kRelease);"
           "last.store(flagged(hop.bytes, number), kRelaxed);")
