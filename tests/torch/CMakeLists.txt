@@ -56,3 +56,14 @@ if(TARGET ringfold_cuda_simulated)
     LD_PRELOAD=$<TARGET_FILE:ringfold_simulated_driver>:$<TARGET_FILE:ringfold_cudasim>
     RINGFOLD_MODULE_PATH=$<TARGET_FILE_DIR:ringfold_cuda_simulated>)
 endif()
+
+function(add_gpu_pytest name file)
+  add_test(NAME "torch_gpu: ${name}" COMMAND sh -c
+           "test -e /dev/nvidiactl && exec \"$@\"; echo SKIPPED: there is no CUDA device" sh
+           ${python} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
+  set_tests_properties("torch_gpu: ${name}" PROPERTIES LABELS gpu TIMEOUT 1500
+                       ENVIRONMENT TEST_DEVICE=cuda SKIP_REGULAR_EXPRESSION "SKIPPED:")
+endfunction()
+
+add_gpu_pytest("CUDA tensors" test_cuda.py)
+add_gpu_pytest("each parallelism matches one process" test_parallelisms.py -k torchrun)

@@ -1,9 +1,11 @@
 """Each of PyTorch's ways to train on several ranks, against one process. Run it under torchrun.
 
 Usage: parallelisms.py FOLDER [NAME ...]. Rank 0 prints the name of each that held on all ranks.
+TEST_DEVICE=cuda trains on GPUs, which ranks share if there are too few.
 """
 
 import copy
+import os
 import sys
 
 import torch
@@ -21,6 +23,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
+DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 WIDTH = 12
 SCENARIOS = {}
 
@@ -34,11 +37,12 @@ def models(depth=2):
     """Two equal ones: for the ranks, and for the one process."""
     torch.manual_seed(0)
     layers = [layer for _ in range(depth) for layer in (nn.Linear(WIDTH, WIDTH), nn.Tanh())]
-    return nn.Sequential(*layers), copy.deepcopy(nn.Sequential(*layers))
+    model = nn.Sequential(*layers).to(DEVICE)
+    return model, copy.deepcopy(model)
 
 
 def batch(step):
-    return torch.randn(12, WIDTH, generator=torch.Generator().manual_seed(step))
+    return torch.randn(12, WIDTH, generator=torch.Generator().manual_seed(step)).to(DEVICE)
 
 
 def own(examples):
@@ -79,7 +83,7 @@ def in_many_buckets(model, **options):
 @scenario
 def ddp():
     model, reference = models()
-    model.register_buffer("mask", torch.arange(3) == dist.get_rank())
+    model.register_buffer("mask", torch.arange(3, device=DEVICE) == dist.get_rank())
     if dist.get_rank() != 0:
         nn.init.zeros_(model[0].weight)
     train_side_by_side(in_many_buckets(model), reference)
@@ -138,9 +142,9 @@ def ddp_no_sync():
 @scenario
 def ddp_with_sparse_gradients():
     torch.manual_seed(0)
-    model = nn.Embedding(9, 4, sparse=True)
+    model = nn.Embedding(9, 4, sparse=True, device=DEVICE)
     reference = copy.deepcopy(model)
-    words = torch.tensor([0, 3, 3, 8, 3, 1, 0, 0, 5, 8, 1, 3])
+    words = torch.tensor([0, 3, 3, 8, 3, 1, 0, 0, 5, 8, 1, 3], device=DEVICE)
     wrapped = DistributedDataParallel(model)
     loss_of(wrapped(own(words))).backward()
     loss_of(reference(words)).backward()
@@ -169,7 +173,7 @@ def ddp_powersgd_hook():
 
 
 def sharded(model, *shape):
-    mesh = init_device_mesh("cpu", shape, mesh_dim_names=("replicas", "shards")[-len(shape) :])
+    mesh = init_device_mesh(DEVICE, shape, mesh_dim_names=("replicas", "shards")[-len(shape) :])
     for layer in model[::2]:
         fully_shard(layer, mesh=mesh)
     return fully_shard(model, mesh=mesh)
@@ -202,7 +206,7 @@ def zero_redundancy_optimizer():
 @scenario
 def tensor_parallelism():
     model, reference = models()
-    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+    mesh = init_device_mesh(DEVICE, (dist.get_world_size(),))
     parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
     train_side_by_side(model, reference, share=lambda examples: examples)
 
@@ -213,7 +217,7 @@ def pipelines():
     part = slice(2 * rank, 2 * rank + 2)
     for kind in (pipelining.ScheduleGPipe, pipelining.Schedule1F1B):
         model, reference = models(size)
-        stage = pipelining.PipelineStage(model[part], rank, size, torch.device("cpu"))
+        stage = pipelining.PipelineStage(model[part], rank, size, batch(0).device)
         schedule = kind(stage, n_microbatches=4, loss_fn=nn.functional.mse_loss)
         schedule.step(*[batch(0)] * (rank == 0), target=batch(1) if rank == size - 1 else None)
         nn.functional.mse_loss(reference(batch(0)), batch(1)).backward()
@@ -240,7 +244,7 @@ def compiled_functional_collectives():
 @scenario
 def compiled_tensor_parallelism():
     model, reference = models()
-    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+    mesh = init_device_mesh(DEVICE, (dist.get_world_size(),))
     parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
     train_side_by_side(compiled, reference, share=lambda examples: examples)
@@ -278,6 +282,8 @@ def objects():
 
 
 if __name__ == "__main__":
+    if DEVICE == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     dist.init_process_group("ringfold")
     for name in sys.argv[2:] or SCENARIOS:
         SCENARIOS[name]()

@@ -1,5 +1,5 @@
-"""CUDA tensors, with PyTorch's own streams, events and allocator. CMakeLists.txt puts them on the
-simulator, where PyTorch can copy contiguous tensors but run no kernel."""
+"""CUDA tensors, with PyTorch's own streams, events and allocator. CMakeLists.txt puts them on GPUs,
+and on the simulator, where PyTorch can copy contiguous tensors but run no kernel."""
 
 import contextlib
 import ctypes
@@ -23,9 +23,14 @@ opened = threading.Event()
 wait_until_opened = HostFunction(lambda _: opened.wait(HANG) and None)
 
 
+def take_device(rank):
+    torch.cuda.set_device(rank % torch.cuda.device_count())
+    return torch.device("cuda", torch.cuda.current_device())
+
+
 def on_devices(size, body, **options):
     def on_own_device(rank, size, join):
-        torch.cuda.set_device(rank)
+        take_device(rank)
         join()
         dist.all_reduce(torch.ones(1).cuda())
         torch.cuda.synchronize()
@@ -187,8 +192,9 @@ def test_groups_and_coalesced_calls():
 def test_bad_arguments():
     def body(rank, size):
         data = torch.ones(2).cuda()
-        with pytest.raises(ValueError, match=f"on cuda:7, but .* uses cuda:{rank}"):
-            dist.all_reduce(torch.ones(2).cuda(7))
+        if (other := (rank + 1) % torch.cuda.device_count()) != data.device.index:
+            with pytest.raises(ValueError, match=f"on cuda:{other}, but .* uses {data.device}"):
+                dist.all_reduce(torch.ones(2).cuda(other))
         with pytest.raises((ValueError, RuntimeError), match="cpu"):
             all_gather_single(torch.ones(4), data)
         with pytest.raises(ValueError, match="any source"):
@@ -217,8 +223,7 @@ def test_a_failure_drains_the_stream_and_reaches_the_wait_and_the_next_call(faul
 
 def test_with_a_device_id_lone_messages_go_round_a_ring_and_meet_batches():
     def body(rank, size, _):
-        torch.cuda.set_device(rank)
-        device = torch.device("cuda", rank)
+        device = take_device(rank)
         dist.init_process_group("ringfold", path, rank=rank, world_size=size, device_id=device)
         for group in (None, dist.split_group(split_ranks=[[0, 1, 2]])):
             sent = dist.isend(torch.tensor([rank]).cuda(), (rank + 1) % size, group)

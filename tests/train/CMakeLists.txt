@@ -13,3 +13,8 @@ if(TARGET ringfold_simulated_platform)
                     USES ringfold::train ringfold_simulated_platform ${CMAKE_DL_LIBS})
   add_dependencies(train_device_test ringfold_cuda_simulated)
 endif()
+if(TARGET ringfold_real_platform)
+  ringfold_add_test(train_device_gpu SOURCES device_test.cpp LABEL gpu
+                    USES ringfold::train ringfold_real_platform)
+  add_dependencies(train_device_gpu_test ringfold_cuda)
+endif()

@@ -23,7 +23,8 @@ ringfold_add_test(cuda_collectives SOURCES hazards_test.cpp simulator_test.cpp L
 add_dependencies(cuda_collectives_test ringfold_cuda_simulated)
 
 if(TARGET ringfold_cuda)
-  ringfold_add_test(cuda_collectives_gpu SOURCES real_platform.cpp LABEL gpu
-                    USES ringfold_device_cases CUDA::cudart_static)
+  add_library(ringfold_real_platform OBJECT real_platform.cpp)
+  target_link_libraries(ringfold_real_platform PUBLIC ringfold_device_jobs CUDA::cudart_static)
+  ringfold_add_test(cuda_collectives_gpu LABEL gpu USES ringfold_device_cases ringfold_real_platform)
   add_dependencies(cuda_collectives_gpu_test ringfold_cuda)
 endif()

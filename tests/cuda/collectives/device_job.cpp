@@ -13,7 +13,7 @@ namespace {
 
 std::string run_apart(const Job& job, const std::function<void(int)>& body) {
   const std::string report = run_ranks(1, Ranks::processes, [&](int) {
-    set_up_platform();
+    set_up_platform(job.kind);
     if (job.set_up) job.set_up();
     const std::string failures = run_ranks(job.ranks, job.kind, body);
     if (!failures.empty()) throw std::runtime_error(failures);

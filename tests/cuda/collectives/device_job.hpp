@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/cuda/collectives/gpu.hpp"
+#include "tests/cuda/collectives/platform.hpp"
 
 namespace ringfold::test {
 
@@ -31,7 +32,7 @@ struct Job {
   int ranks = 2;
   Path path = kPeerAccess;
   Options options;
-  Ranks kind = kDefaultRanks;
+  Ranks kind = usual_ranks();
   // Ranks take the devices in turn. This limits how many are used.
   int devices = 8;
   // For each rank's Gpu.

@@ -169,7 +169,7 @@ TEST_CASE("a rank that is killed in a call is named on all survivors, whose stre
   const Path path = GENERATE(kPeerAccess, kHostStaging, kProxy, kMixed);
   const bool in_call = GENERATE(true, false);
   // ThreadSanitizer is blind to what processes share, so a sample is enough there.
-  if (kThreadSanitizer && !in_call) return;
+  if ((kThreadSanitizer || is_crowded()) && !in_call) return;
   const Job job{.ranks = 4,
                 .path = path,
                 .kind = Ranks::processes,

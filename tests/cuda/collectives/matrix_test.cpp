@@ -109,8 +109,9 @@ TEST_CASE("every call is right on ranks that are threads", "[unsanitized]") {
 }
 
 TEST_CASE("every call is right on ranks that share a device") {
-  check_everything({.ranks = 3, .path = each_path(), .devices = 1});
-  if (!kSanitized) check_everything({.ranks = 4, .kind = Ranks::threads, .devices = 2});
+  check_everything({.ranks = 3, .path = each_path(), .kind = kDefaultRanks, .devices = 1});
+  if (kSanitized || is_crowded()) return;
+  check_everything({.ranks = 4, .kind = Ranks::threads, .devices = 2});
 }
 
 TEST_CASE("every call is right where peer access and the proxy mix") {

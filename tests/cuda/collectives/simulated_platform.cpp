@@ -10,10 +10,11 @@ std::size_t slot_bytes() { return 4 << 10; }
 std::size_t lap_bytes() { return 64 << 10; }
 
 bool has_device() { return true; }
+bool is_crowded() { return false; }
 
 sim::Machine usual_machine() { return {.seed = seed()}; }
 
-void set_up_platform() {
+void set_up_platform(Ranks /*kind*/) {
   set_variable("RINGFOLD_MODULE_PATH", SIMULATED_MODULE_FOLDER);
   sim::configure(usual_machine());
 }

@@ -19,8 +19,11 @@ bool holds(const Array& array, std::uint32_t value) {
   return std::ranges::all_of(array.as<std::uint32_t>(), [&](auto one) { return one == value; });
 }
 
+// Threads on one device would share its default stream, and deadlock.
+Job with_own_default_streams() { return {.ranks = 3, .path = each_path(), .kind = kDefaultRanks}; }
+
 TEST_CASE("a call sees the stream's earlier work, and its later work sees the result") {
-  check_device_job({.ranks = 3, .path = each_path()}, [](Gpu& gpu) {
+  check_device_job(with_own_default_streams(), [](Gpu& gpu) {
     for (const Stream stream : {gpu.stream, Stream{nullptr}, cudaStreamPerThread}) {
       const Array data = filled(gpu, 5000, 0);
       const Array results[] = {filled(gpu, 5000, 0), filled(gpu, 5000, 0), filled(gpu, 5000, 0)};
@@ -40,7 +43,7 @@ TEST_CASE("a call sees the stream's earlier work, and its later work sees the re
 }
 
 TEST_CASE("a group's calls run in order, whatever their streams") {
-  check_device_job({.ranks = 3, .path = each_path()}, [](Gpu& gpu) {
+  check_device_job(with_own_default_streams(), [](Gpu& gpu) {
     const Stream streams[] = {gpu.stream, gpu.other_stream, nullptr};
     Random own(seed() + gpu.rank);
     const Array data = filled(gpu, 3000, 1);

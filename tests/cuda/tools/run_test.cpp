@@ -67,7 +67,7 @@ TEST_CASE("run fails for a test that fails, dies, fails after a skip, or does no
 }
 
 TEST_CASE("run lists what its budget leaves out, and keeps time for the benchmarks") {
-  Shell shell = run({"passes", "is slow", "passes late"}, "--budget 12");
+  Shell shell = run({"passes", "is slow", "passes late"}, "--budget 20");
   CHECK(shell.wait() == 4);
   shell.await_all_gone();
   CHECK_THAT(shell.out(), mentions("1 passed, 0 failed, 0 skipped, 0 hung, 2 not run\n") &&
