@@ -3,14 +3,15 @@ if(NOT TARGET ringfold_transport_ucx)
 endif()
 
 ringfold_add_test(ucx LABEL ucx
-  SOURCES handshake_test.cpp host_test.cpp memory_test.cpp unproved_test.cpp
+  SOURCES handshake_test.cpp host_test.cpp jam_test.cpp memory_test.cpp unproved_test.cpp
           ../transports/harness.cpp ../transports/cuts.cpp ../transports/letters.cpp
-          ../transports/subjects.cpp ../../transports/ucx/library.cpp ../../transports/ucx/worker.cpp
+          ../transports/subjects.cpp ../../transports/ucx/library.cpp
+          ../../transports/ucx/worker.cpp
   USES ringfold_shm ringfold_tcp)
 target_include_directories(ucx_test SYSTEM PRIVATE ${RINGFOLD_UCX_INCLUDE_DIR})
 add_dependencies(ucx_test ringfold_transport_ucx)
-set_source_files_properties(host_test.cpp memory_test.cpp unproved_test.cpp PROPERTIES COMPILE_DEFINITIONS
-                            UCX_MODULE_FOLDER="$<TARGET_FILE_DIR:ringfold_transport_ucx>")
+set_source_files_properties(host_test.cpp jam_test.cpp memory_test.cpp unproved_test.cpp
+  PROPERTIES COMPILE_DEFINITIONS UCX_MODULE_FOLDER="$<TARGET_FILE_DIR:ringfold_transport_ucx>")
 
 # Runs the cases of `program` that `filter` selects on ucx, with UCX's tcp on loopback.
 function(ringfold_test_on_ucx name program filter)

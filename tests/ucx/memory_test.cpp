@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <fstream>
 
 #include "tests/ucx/pairs.hpp"
 
@@ -21,22 +20,6 @@ void link_pair(Rank& me) {
   me.show(getpid());
   me.meet();
 }
-
-// Waits until the other rank has stopped itself, and lets it go on at the end of the scope.
-class Stopped {
- public:
-  explicit Stopped(const Rank& me) : process_(me.shown_by(1 - me.rank())) {
-    await([&] {
-      std::string status;
-      std::getline(std::ifstream("/proc/" + std::to_string(process_) + "/status"), status, '\0');
-      return says(status, "(stopped)");
-    });
-  }
-  ~Stopped() { kill(process_, SIGCONT); }
-
- private:
-  pid_t process_;
-};
 
 }  // namespace
 

@@ -1,7 +1,9 @@
 // Ranks that hold a ucx transport. All are processes, so that each loads UCX afresh.
 #pragma once
 
+#include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <string>
 
 #include "base/modules.hpp"
@@ -35,5 +37,24 @@ inline void set_for_ucx(const char* name, const char* value) {
 inline bool says(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
+
+// Waits until the other rank, which shows its process id, has stopped itself. At the end of the
+// scope that rank gets the signal.
+class Stopped {
+ public:
+  explicit Stopped(const Rank& me, int signal = SIGCONT)
+      : process_(me.shown_by(1 - me.rank())), signal_(signal) {
+    await([&] {
+      std::string status;
+      std::getline(std::ifstream("/proc/" + std::to_string(process_) + "/status"), status, '\0');
+      return says(status, "(stopped)");
+    });
+  }
+  ~Stopped() { kill(process_, signal_); }
+
+ private:
+  pid_t process_;
+  int signal_;
+};
 
 }  // namespace ringfold::test

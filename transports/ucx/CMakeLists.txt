@@ -7,5 +7,5 @@ endif()
 ringfold_summarize(UCX ON "headers in ${RINGFOLD_UCX_INCLUDE_DIR}")
 
 ringfold_add_transport(ucx SOURCES channel.cpp deputy.cpp hub.cpp library.cpp lifelines.cpp link.cpp
-                                   staging.cpp transport.cpp worker.cpp)
+                                   sockets.cpp staging.cpp transport.cpp worker.cpp)
 target_include_directories(ringfold_transport_ucx SYSTEM PRIVATE ${RINGFOLD_UCX_INCLUDE_DIR})

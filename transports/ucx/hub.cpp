@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "transports/ucx/sockets.hpp"
 
 namespace ringfold::detail::ucx {
 namespace {
@@ -67,12 +68,20 @@ Hub::Hub(transport::Setup own_setup)
 // What was flushed is with its peer already, so there is nothing to wait for.
 Hub::~Hub() {
   deputy_.stop();
-  for (const auto& link : links_) {
-    if (link != nullptr) link->end("is no longer linked");
-  }
   try {
-    for (UcxLink* const link : ending_) link->finish();
-    wind_up(worker, ending_, &UcxLink::has_requests_out);
+    std::vector<UcxLink*> links;
+    for (int peer = 0; peer < setup.size; ++peer) {
+      if (links_[peer] == nullptr) continue;
+      links.emplace_back(links_[peer].get())->end("is no longer linked");
+      lifelines_.hang_up(peer);
+    }
+    // Cutting then fails to send the last message that UcxLink::finish() avoids.
+    if (context.may_use_tcp()) stop_sending(worker.descriptor());
+    for (UcxLink* const link : links) {
+      link->finish();
+      link->cut();
+    }
+    wind_up(worker, links, &UcxLink::has_requests_out);
     // UCX warns of each message that nobody has received.
     for (Worker::Probed left; (left = worker.probe(0, 0)).message != nullptr;) worker.discard(left);
   } catch (const std::exception&) {
@@ -182,7 +191,7 @@ void Hub::hear_lifelines() {
 }
 
 void Hub::finish_endings() noexcept {
-  // Whatever fails here, the endpoints must be cut.
+  // Whatever fails here, the links must finish.
   const auto attempt = [](const auto& action) {
     try {
       action();

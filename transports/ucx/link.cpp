@@ -343,12 +343,19 @@ void UcxLink::finish() {
   if (phase_ == Phase::finished) return;
   phase_ = Phase::finished;
   hub_.lifelines().hang_up(peer_);
-  if (endpoint_ != nullptr) closing_ = hub_.worker.cut(std::exchange(endpoint_, nullptr));
+  abandoned_ = std::exchange(endpoint_, nullptr);
+  // UCX's TCP cannot close an endpoint that has a backlog: it spins until the socket takes a last
+  // message, or uses freed memory when the peer's comes. So the hub cuts it, as it ends.
+  if (!hub_.context.may_use_tcp() || !heard_ || holds_callers_memory()) cut();
   for (Arrival& arrival : dropped_) hub_.worker.cancel(arrival.receipt);
   for (auto& [id, channel] : channels_) {
     for (Arrival& arrival : channel.arrivals) hub_.worker.cancel(arrival.receipt);
   }
   deliver_frames();
+}
+
+void UcxLink::cut() {
+  if (abandoned_ != nullptr) closing_ = hub_.worker.cut(std::exchange(abandoned_, nullptr));
 }
 
 bool UcxLink::holds_callers_memory() {

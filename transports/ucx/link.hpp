@@ -72,8 +72,10 @@ class UcxLink final : public transport::Link {
   void end_by_lifeline(std::string how, bool silent) noexcept;
   bool awaits_lifeline() const { return ended_by_ucx_; }
   bool ending() const { return phase_ >= Phase::ending; }
-  // Cuts the endpoint. From then on, UCX gives back what it holds without the peer's help.
+  // From then on, UCX gives back the caller's memory without the peer's help.
   void finish();
+  // Cuts the endpoint, if finish() has left it open.
+  void cut();
   bool holds_callers_memory();
   bool has_requests_out();
   void declare_gone() { gone_.store(true, std::memory_order_release); }
@@ -169,6 +171,8 @@ class UcxLink final : public transport::Link {
   Deadline knock_at_ = Deadline::max();
   bool seen_running_ = false;
   ucp_ep_h endpoint_ = nullptr;
+  // The endpoint from finish() until it is cut.
+  ucp_ep_h abandoned_ = nullptr;
   Request closing_;
 
   std::unordered_map<transport::ChannelId, ChannelState> channels_;

@@ -145,12 +145,13 @@ Context::Context(const std::string& host_address) : handle_(nullptr, ucp().clean
   if (!rdma && std::getenv("UCX_NET_DEVICES") == nullptr) {
     settle("NET_DEVICES", interface_with(host_address));
   }
-  if (allows_tcp(lanes)) make_tcp_survive_deaths(read);
+  may_use_tcp_ = allows_tcp(lanes);
+  if (may_use_tcp_) make_tcp_survive_deaths(read);
   // Over TCP, the answer to a rendezvous queues behind the payloads that go the other way.
   const std::size_t threshold = size_from(settle("RNDV_THRESH", rdma ? "16k" : "inf"));
   // Only the receiver writes its own memory, so closing its endpoint ends all writes.
   settle("RNDV_SCHEME", rdma || !needs_a_possible_scheme() ? "get_zcopy" : "am");
-  const bool certain = rdma ? !allows_tcp(lanes) : lanes == "tcp";
+  const bool certain = rdma ? !may_use_tcp_ : lanes == "tcp";
   rendezvous_bytes_ = certain ? std::max(threshold, kLeastRendezvousBytes) : kNever;
 
   ucp_params_t parameters{};

@@ -49,10 +49,12 @@ class Context {
   ucp_context_h get() const { return handle_.get(); }
   // Messages of at least this size are certain to go by rendezvous.
   std::size_t rendezvous_bytes() const { return rendezvous_bytes_; }
+  bool may_use_tcp() const { return may_use_tcp_; }
 
  private:
   std::unique_ptr<ucp_context, decltype(Library::cleanup)> handle_;
   std::size_t rendezvous_bytes_ = 0;
+  bool may_use_tcp_ = false;
 };
 
 class Worker {
