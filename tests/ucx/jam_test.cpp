@@ -43,8 +43,9 @@ std::vector<int> connections_of(Owner owner) {
 // To the last byte, which UCX's own sends do only by chance.
 void fill_to_the_brim(int socket) {
   const std::vector<char> bytes(64 << 10);
+  constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
   for (bool took = true; std::exchange(took, false); std::this_thread::sleep_for(10 * kMoment)) {
-    while (::send(socket, bytes.data(), bytes.size(), MSG_DONTWAIT) > 0) took = true;
+    while (::send(socket, bytes.data(), bytes.size(), kFlags) > 0) took = true;
   }
 }
 

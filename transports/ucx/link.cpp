@@ -146,6 +146,8 @@ void UcxLink::close_channel(transport::ChannelId id) {
     if (departure.channel == &channel) departure.channel = nullptr;
   }
   std::erase(with_unclaimed_, &channel);
+  // A cancel that ran out of memory leaves arrivals, whose buffers UCX may yet write.
+  dropped_.splice(dropped_.end(), channel.arrivals);
   channel.cancelled = channel.closed = true;
   if (channel.peer_closed || phase_ == Phase::unused || phase_ == Phase::finished) {
     channels_.erase(found);
