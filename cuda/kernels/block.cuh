@@ -25,6 +25,11 @@ __device__ __forceinline__ auto local(Word& word) {
   return cuda::atomic_ref<Word, cuda::thread_scope_device>(word);
 }
 
+// Relaxed. Unlike local(), it does not hold the thread up until its result is used.
+__device__ __forceinline__ std::uint64_t add_to(std::uint64_t& word, std::uint64_t amount) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(&word), amount);
+}
+
 inline constexpr std::uint32_t kDeskBytes = 10 << 10;
 
 struct Shared {
@@ -150,20 +155,20 @@ class Block {
     __syncthreads();
   }
 
-  // The last block out opens the gate, and tells the host.
+  // The last block out tells the host, and opens the gate.
   __device__ __forceinline__ void leave() const {
     if (threadIdx.x != 0) return;
     Ledger& ledger = *setting.ledger;
     Status& status = *setting.status;
-    local(ledger.sent_bytes).fetch_add(shared.sent_bytes, kRelaxed);
+    add_to(ledger.sent_bytes, shared.sent_bytes);
     const std::uint32_t share = blockIdx.x == 0 ? kMaxBlocks + 1 - gridDim.x : 1;
-    std::uint64_t departures = 0;
-    // A lone block is the last, and so needs no fence and no answer before it goes on.
+    std::uint64_t earlier = 0;
+    // A lone block is the last, and has nothing to learn from others.
     if (gridDim.x == 1) {
-      departures = local(ledger.departures).fetch_add(share, kRelaxed);
+      earlier = add_to(ledger.departures, share);
     } else {
-      departures = local(ledger.departures).fetch_add(share, kAcquireRelease);
-      if ((departures + share) % kMaxBlocks >= share) return;
+      earlier = local(ledger.departures).fetch_add(share, kAcquireRelease);
+      if ((earlier + share) % kMaxBlocks >= share) return;
     }
 
     const bool stopped = flag(ledger.stopped).load(kRelaxed) != 0;
@@ -175,20 +180,18 @@ class Block {
       flag(ledger.collectives).store(collectives + setting.collectives, kRelaxed);
       flag(ledger.calls).store(calls, kRelaxed);
       flag(ledger.bound_bytes).store(bound, kRelaxed);
-    }
-    local(ledger.gate).exchange(0, kRelease);
-    if (!stopped) {
       flag(status.calls).store(calls, kRelaxed);
       flag(status.sent_bytes).store(sent, kRelaxed);
       flag(status.bound_bytes).store(bound, kRelaxed);
     }
-    const std::uint64_t ended = (departures + share) / kMaxBlocks;
+    const std::uint64_t ended = (earlier + share) / kMaxBlocks;
     // The proxy stops at this, so it must see the last credits first. The fence takes 0.7 us.
     if (setting.proxied) {
       flag(status.ended).store(ended, kRelease);
     } else {
       flag(status.ended).store(ended, kRelaxed);
     }
+    local(ledger.gate).exchange(0, kRelease);
   }
 
   const Setting& setting;

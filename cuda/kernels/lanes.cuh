@@ -87,34 +87,57 @@ __device__ __forceinline__ bool lacks_any(const Block& block, const Watch& watch
   return lacking;
 }
 
+// Numbers the words of a step's small messages for the threads, with gaps that save a division.
+// A gap unpacks as 0, within its message's room.
+class WordPlaces {
+ public:
+  __device__ __forceinline__ explicit WordPlaces(const Hop& hop) : words_(words_in(hop.bytes)) {
+    if (words_ > 1) shift_ = 32 - __clz(static_cast<int>(words_ - 1));
+  }
+
+  __device__ __forceinline__ std::uint32_t in(std::uint32_t messages) const {
+    return messages << shift_;
+  }
+  __device__ __forceinline__ std::uint32_t message(std::uint32_t i) const { return i >> shift_; }
+  __device__ __forceinline__ std::uint32_t word(std::uint32_t i) const {
+    return i & ((1U << shift_) - 1);
+  }
+  __device__ __forceinline__ bool is_gap(std::uint32_t i) const { return word(i) >= words_; }
+
+ private:
+  std::uint32_t words_;
+  std::uint32_t shift_ = 0;
+};
+
 // Copies this thread's share of the step's small messages to shared memory. False if a word of them
 // is still on its way, which is rare, as the header was sent last.
 __device__ __forceinline__ bool unpack(const Block& block, const Watch& watch, const Hop& hop) {
   constexpr std::uint32_t kLoads = 4;
-  const std::uint32_t words = words_in(hop.bytes);
-  const std::uint32_t all = words * hop.receives;
+  const WordPlaces places(hop);
+  const std::uint32_t all = places.in(hop.receives);
   bool whole = true;
 #pragma unroll 1
   for (std::uint32_t first = threadIdx.x; first < all; first += kLoads * blockDim.x) {
     std::uint64_t loaded[kLoads] = {};
+    std::uint32_t numbers[kLoads] = {};
 #pragma unroll
     for (std::uint32_t k = 0; k < kLoads; ++k) {
       const std::uint32_t i = first + k * blockDim.x;
       if (i >= all) break;
-      const Port& port = block.ports[hop.ports[i / words]];
-      std::uint64_t* const area =
-          flagged_area(block.setting.geometry, port.inbox, number_after(port.received));
-      loaded[k] = flag(area[i % words]).load(kRelaxed);
+      if (places.is_gap(i)) continue;
+      const Port& port = block.ports[hop.ports[places.message(i)]];
+      numbers[k] = number_after(port.received);
+      std::uint64_t* const area = flagged_area(block.setting.geometry, port.inbox, numbers[k]);
+      loaded[k] = flag(area[places.word(i)]).load(kRelaxed);
     }
 #pragma unroll
     for (std::uint32_t k = 0; k < kLoads; ++k) {
       const std::uint32_t i = first + k * blockDim.x;
       if (i >= all) break;
-      const Port& port = block.ports[hop.ports[i / words]];
-      reinterpret_cast<std::uint32_t*>(unpacked(block, i / words))[i % words] =
+      reinterpret_cast<std::uint32_t*>(unpacked(block, places.message(i)))[places.word(i)] =
           static_cast<std::uint32_t>(loaded[k]);
-      if (flag_of(loaded[k]) == number_after(port.received)) continue;
-      watch.miss(port.peer);
+      if (flag_of(loaded[k]) == numbers[k]) continue;
+      watch.miss(block.ports[hop.ports[places.message(i)]].peer);
       whole = false;
     }
   }
@@ -124,13 +147,14 @@ __device__ __forceinline__ bool unpack(const Block& block, const Watch& watch, c
 // Sends this thread's share of a small result to every peer.
 __device__ __forceinline__ void pack(const Block& block, const Hop& hop) {
   const auto* const result = reinterpret_cast<const std::uint32_t*>(unpacked(block, hop.receives));
-  const std::uint32_t words = words_in(hop.bytes);
+  const WordPlaces places(hop);
 #pragma unroll 1
-  for (std::uint32_t i = threadIdx.x; i < words * hop.sends; i += blockDim.x) {
-    const Port& port = block.ports[hop.ports[hop.receives + i / words]];
+  for (std::uint32_t i = threadIdx.x; i < places.in(hop.sends); i += blockDim.x) {
+    if (places.is_gap(i)) continue;
+    const Port& port = block.ports[hop.ports[hop.receives + places.message(i)]];
     const std::uint32_t number = number_after(port.sent);
     std::uint64_t* const area = flagged_area(block.setting.geometry, port.outbox, number);
-    flag(area[i % words]).store(flagged(result[i % words], number), kRelaxed);
+    flag(area[places.word(i)]).store(flagged(result[places.word(i)], number), kRelaxed);
   }
 }
 
@@ -140,18 +164,18 @@ __device__ __forceinline__ bool try_step(const Block& block, const Watch& watch,
                                          Cursor& cursor) {
   const Geometry& geometry = block.setting.geometry;
   Shared& shared = block.shared;
-  aim(block, work, cursor, 0, 0);
-  if (__syncthreads_or(lacks_any(block, watch, cursor.hop)) != 0) return false;
+  const Hop next = cursor.hop;
+  if (is_clerk() || from_quarter() < next.receives + next.sends) aim(block, work, cursor, 0, 0);
+  if (__syncthreads_or(lacks_any(block, watch, next)) != 0) return false;
   if (is_small(geometry, shared.hop.bytes) && shared.hop.receives != 0) {
     if (__syncthreads_or(!unpack(block, watch, shared.hop)) != 0) return false;
   }
 
   for (std::uint32_t index = 0, offset = 0;;) {
-    const bool last = ++index == shared.hop.pieces;
     // In a small step the clerk moves no data, so this takes no time of its own.
-    if (last && is_clerk()) work.advance(cursor);
+    if (++index == shared.hop.pieces && is_clerk()) work.advance(cursor);
     if (shared.job.bytes != 0 && shared.job.destination_count != 0) reduce_copy<Class>(shared.job);
-    if (last) break;
+    if (index == shared.hop.pieces) break;
     offset += padded(static_cast<std::uint32_t>(shared.job.bytes));
     __syncthreads();  // Nobody reads the job any more.
     aim(block, work, cursor, index, offset);

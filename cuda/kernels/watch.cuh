@@ -20,7 +20,7 @@ class Watch {
   // Gives the envelope for BlockStatus::call.
   __device__ __forceinline__ void name(std::uint64_t number, std::uint64_t count,
                                        std::uint64_t kind) const {
-    if (threadIdx.x != 0) return;
+    if (!is_watcher()) return;
     block_.shared.call[0] = number;
     block_.shared.call[1] = count;
     block_.shared.call[2] = kind;
@@ -33,7 +33,7 @@ class Watch {
     ++round_;
     idle_rounds_ = moved ? 0 : idle + (idle < kRoundsPerReport ? 1 : 0);
     bool stop = false;
-    if (threadIdx.x == 0) {
+    if (is_watcher()) {
       if (moved) withdraw();
       if (reporting) stop = report(idle_rounds_ == kRoundsPerReport);
       if (!moved) __nanosleep(idle < kRoundsPerReport ? 0 : kNapNanoseconds);
@@ -42,13 +42,16 @@ class Watch {
   }
 
   __device__ __forceinline__ void end() const {
-    if (threadIdx.x == 0) withdraw();
+    if (is_watcher()) withdraw();
   }
 
  private:
   // A round takes about one load from the L2 cache, and a report a few trips over the bus.
   static constexpr std::uint32_t kRoundsPerReport = 64;
   static constexpr std::uint32_t kNapNanoseconds = 500;
+
+  // The warp that has the least to do in a step.
+  __device__ __forceinline__ static bool is_watcher() { return from_quarter() == 0; }
 
   __device__ __forceinline__ bool reports() const {
     return round_ % kRoundsPerReport == kRoundsPerReport - 1;

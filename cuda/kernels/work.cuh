@@ -40,6 +40,10 @@ class PlanWork {
     for (std::uint32_t i = threadIdx.x; i <= call_.code.blocks; i += blockDim.x) {
       // The fraction is at most 1, and its terms have 32 bits, so nothing overflows.
       const Fraction start = array<Fraction>(call_.code.starts)[i];
+      if (start.denominator == 1) {
+        bounds_[i] = call_.count * start.numerator;
+        continue;
+      }
       const std::uint64_t whole = call_.count / start.denominator;
       const std::uint64_t rest = call_.count - whole * start.denominator;
       bounds_[i] = whole * start.numerator + rest * start.numerator / start.denominator;
