@@ -1,4 +1,4 @@
-// Links that end while UCX's TCP has a backlog for them.
+// Links that end while UCX's TCP has a backlog, to send or to read.
 #include <fcntl.h>
 #include <malloc.h>
 #include <netinet/in.h>
@@ -90,6 +90,37 @@ TEST_CASE("a peer that was given up with a backlog may come back and leave", "[u
     }
     me.rank() == 0 ? me.meet() : me.meet_idle();
     if (me.rank() == 0) me.try_for_a_moment([] { return false; });
+  });
+}
+
+TEST_CASE("a connection may be reset while both ends wait to hear that their letters came") {
+  check_ucx(2, [](Rank& me) {
+    link_all(me);
+    const ChannelPtr channel = me.link().open(1);
+    const auto send_and_ask = [&] {
+      send(me, *channel, {0, 100});
+      channel->flushed();
+    };
+    if (me.rank() == 0) {
+      {
+        const Stopped peer(me);
+        send_and_ask();
+      }
+      std::raise(SIGSTOP);
+      me.wait([&] { return !me.link().gone().empty(); });
+      return;
+    }
+    std::raise(SIGSTOP);
+    send_and_ask();
+    {
+      const Stopped peer(me);
+      me.try_for_a_moment([] { return false; });
+      const sockaddr nowhere{.sa_family = AF_UNSPEC};
+      for (const int socket : connections_of(Owner::ucx)) {
+        EXPECT(connect(socket, &nowhere, sizeof nowhere) == 0);
+      }
+    }
+    _exit(0);
   });
 }
 

@@ -180,7 +180,7 @@ bool UcxLink::retire_departures() {
     }
     return true;
   });
-  if (confirming_ > confirmed_ && has_ended(flush_)) {
+  if (confirming_ > confirmed_ && !hub_.context.may_use_tcp() && has_ended(flush_)) {
     confirmed_ = confirming_;
     moved = true;
   }
@@ -193,7 +193,11 @@ void UcxLink::seek_confirmation(std::uint64_t serial) {
   const std::uint64_t sent = frames_out_.empty() ? serial_ : frames_out_.front().serial - 1;
   if (sent < serial) return;
   confirming_ = sent;
-  flush_ = hub_.worker.flush(endpoint_);
+  if (hub_.context.may_use_tcp()) {
+    post({.bytes = Frame::kQuestion});
+  } else {
+    flush_ = hub_.worker.flush(endpoint_);
+  }
   retire_departures();
 }
 
@@ -232,7 +236,9 @@ void UcxLink::deliver(IncomingFrame& incoming) {
   Frame frame;
   std::memcpy(&frame, incoming.buffer->frame_with(0).data, sizeof frame);
   hear();
-  if (frame.bytes == Frame::kGreeting) return;
+  if (frame.bytes == Frame::kQuestion) post({.bytes = Frame::kAnswer});
+  if (frame.bytes == Frame::kAnswer) confirmed_ = confirming_;
+  if (frame.bytes >= Frame::kAnswer && frame.bytes <= Frame::kGreeting) return;
 
   if (channels_.size() >= kMostChannels && !channels_.contains(frame.channel)) {
     return end("broke the protocol: it used too many channels");

@@ -31,6 +31,11 @@ struct Frame {
   static constexpr std::uint32_t kClosed = 0xfffffffe;
   // Shows that UCX gets through.
   static constexpr std::uint32_t kGreeting = 0xfffffffd;
+  // Asks whether all before it has come, and the answer. UCX's own flush is not used over TCP,
+  // where it aborts the process if a peer's flush and its answer to this side's are read after a
+  // reset.
+  static constexpr std::uint32_t kQuestion = 0xfffffffc;
+  static constexpr std::uint32_t kAnswer = 0xfffffffb;
 
   transport::ChannelId channel = 0;
   std::uint32_t bytes = 0;
@@ -38,7 +43,7 @@ struct Frame {
   std::uint32_t credit = 0;
   transport::Envelope envelope{};
 
-  bool is_message() const { return bytes < kGreeting; }
+  bool is_message() const { return bytes < kAnswer; }
 };
 
 static_assert(sizeof(Frame) == 40);
