@@ -16,10 +16,7 @@ namespace {
 
 void link_all(Rank& me) {
   set_for_ucx("UCX_TLS", "tcp");
-  me.make();
-  me.connect_to_all();
-  me.show(getpid());
-  me.meet();
+  link_stoppably(me);
 }
 
 enum class Owner { ringfold, ucx };

@@ -15,10 +15,7 @@ constexpr Letter kLarge{1, kMaxMessageBytes};
 // As on an RDMA device, large payloads go by rendezvous.
 void link_pair(Rank& me) {
   set_for_ucx("UCX_RNDV_THRESH", "16k");
-  me.make();
-  me.connect_to_all();
-  me.show(getpid());
-  me.meet();
+  link_stoppably(me);
 }
 
 }  // namespace

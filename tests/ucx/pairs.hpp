@@ -1,6 +1,8 @@
 // Ranks that hold a ucx transport. All are processes, so that each loads UCX afresh.
 #pragma once
 
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
@@ -38,8 +40,15 @@ inline bool says(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// Waits until the other rank, which shows its process id, has stopped itself. At the end of the
-// scope that rank gets the signal.
+// Each rank shows its process id, for Stopped.
+inline void link_stoppably(Rank& me) {
+  me.make();
+  me.connect_to_all();
+  me.show(getpid());
+  me.meet();
+}
+
+// Waits until the other rank has stopped itself. At the end of the scope that rank gets the signal.
 class Stopped {
  public:
   explicit Stopped(const Rank& me, int signal = SIGCONT)
